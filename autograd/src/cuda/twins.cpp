@@ -139,6 +139,7 @@ constexpr std::array twins{
     Twin{"argmax", start_along<true>},
     Twin{"argmin", start_along<true>},
     Twin{"cumulative_sum", start_along<false>},
+    Twin{"other_products", start_along<false>},
     Twin{"softmax", start_softmax},
     Twin{"softmax'", start_softmax, "softmax_gradient"},
     Twin{"log_softmax", start_softmax},

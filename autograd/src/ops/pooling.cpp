@@ -121,17 +121,6 @@ Tensor taps_inside(const cpu::Slide& slide, Index size, Index outputs, DType dty
   return minimum(size + 2 * slide.padding - arange(outputs, dtype) * slide.stride, slide.taps);
 }
 
-/// Means over `count` windows along `axis`, which overlap where `count` does not divide its size.
-Tensor adaptive_means(const Tensor& x, int axis, Index count) {
-  const Index size = x.shape(axis);
-  if (size % count == 0)
-    return mean(reshape(x, x.shape().with(axis, size / count).inserting(axis, count)), axis + 1);
-  Tensors means;
-  for (Index i = 0; i < count; ++i)
-    means.push_back(mean(slice(x, axis, i * size / count, divide_up((i + 1) * size, count)), axis, true));
-  return concat(means, axis);
-}
-
 }  // namespace
 }  // namespace detail
 
@@ -154,16 +143,6 @@ Tensor avg_pool2d(const Tensor& x, Size2 kernel, const Pooling& options) {
   return sums / (expand_dims(taps_inside(w.down, w.height, sums.shape(2), sums.dtype()), 1) *
                  taps_inside(w.across, w.width, sums.shape(3), sums.dtype()))
                     .to(x.device());
-}
-
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 size) {
-  const Shape& images = image_shape("adaptive_avg_pool2d", x);
-  if (std::min({size.height, size.width, images[2], images[3]}) < 1) {
-    fail("adaptive_avg_pool2d: neither the images nor the output can be empty: {} to {}", images,
-         Shape{size.height, size.width});
-  }
-  if (size == Size2(1)) return mean(x, {2, 3}, true);
-  return adaptive_means(adaptive_means(x, 2, size.height), 3, size.width);
 }
 
 }  // namespace gradtape

@@ -12,25 +12,14 @@
 #include "core/fail.hpp"
 #include "ops/arrays.hpp"
 #include "ops/pointwise.hpp"
+#include "ops/prod_rules.hpp"
 #include "ops/promotion.hpp"
+#include "ops/reduced_axes.hpp"
 #include "tape/rules.hpp"
 
 namespace gradtape {
 namespace detail {
 namespace {
-
-bool has_axis(Index axes, int axis) { return (axes >> axis & 1) != 0; }
-
-Shape reduced_shape(const Shape& shape, Index axes, bool keepdims) {
-  Shape result;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (!has_axis(axes, axis))
-      result.push_back(shape[axis]);
-    else if (keepdims)
-      result.push_back(1);
-  }
-  return result;
-}
 
 /// Neighbours in memory that are all to be reduced: positions [begin, end) of a memory order.
 struct Run {
@@ -128,12 +117,6 @@ void batch_reduction(const BatchCall& call) {
   detail::apply(call.op, call.in, {call.attributes[0] << 1, call.attributes[1]}, call.out);
 }
 
-/// A result, or a gradient by it, with the reduced axes in place.
-Tensor with_axes_kept(const Recorded& r, const Tensor& result) {
-  const bool only_leading_axes = (r.attributes[0] & (r.attributes[0] + 1)) == 0;
-  return only_leading_axes ? result : reshape(result, reduced_shape(r.input_shape(0), r.attributes[0], true));
-}
-
 constinit NamedKernel sum_kernel("sum");
 constinit Op sum_op{
     .name = "sum",
@@ -167,25 +150,12 @@ constinit Op min_op{
     .batch = batch_reduction,
 };
 
-/// Multiplies halves together. Unlike `product / x`, its derivatives are right where `x` has zeros.
-void product_by_halves(const Call& call) {
-  Tensor x = call.in[0];
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    if (!has_axis(call.attributes[0], axis)) continue;
-    if (x.shape(axis) == 0) x = sum(x, axis, true) + 1;
-    while (x.shape(axis) > 1) {
-      if (x.shape(axis) % 2 != 0) x = concat({x, ones(x.shape().with(axis, 1), x.dtype(), x.device())}, axis);
-      const Tensors halves = split(x, 2, axis);
-      x = halves[0] * halves[1];
-    }
-  }
-  call.out[0] = reshape(x, reduced_shape(call.layout(0).shape, call.attributes[0], call.attributes[1] != 0));
-}
-
 constinit NamedKernel prod_kernel("prod");
 constinit Op prod_op{
     .name = "prod",
     .evaluate = [](const Call& call) { reduce(prod_kernel, product_of_repeats, call); },
+    .reverse = reverse_product,
+    .reads = each_reads(reads_inputs),
     .batch = batch_reduction,
     .definition = product_by_halves,
 };

@@ -265,35 +265,11 @@ void find_extreme(const Launch& launch, Range rows) {
   });
 }
 
-/// float32 is added up in float64, so that the error does not grow along the axis.
-void running_sum(const Launch& launch, Range rows) {
-  const Index length = launch.attributes[1];
-  const Index inner = launch.attributes[2];
-  with_lane_type(launch.in[0].dtype(), [&]<class T>(T) {
-    using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-    for_each_chunk<T, T>(launch, rows, length, [&](const T* x, T* out, Index columns) {
-      if (inner < 8) {
-        for (Index j = 0; j < inner; ++j) {
-          Total total = 0;
-          for (Index i = j; i < length * inner; i += inner) out[i] = static_cast<T>(total += x[i]);
-        }
-        return;
-      }
-      std::array<Total, column_chunk> totals;  // NOLINT(*-member-init)
-      std::fill_n(totals.begin(), columns, 0);
-      for (Index i = 0; i < length; ++i) {
-        for (Index j = 0; j < columns; ++j)
-          out[i * inner + j] = static_cast<T>(totals[j] += x[i * inner + j]);
-      }
-    });
-  });
-}
-
 constexpr std::array reduce_kernels{
     Kernel{"sum", reduce_work, reduce_blocks<Sum>},     Kernel{"prod", reduce_work, reduce_blocks<Product>},
     Kernel{"max", reduce_work, reduce_blocks<Maximum>}, Kernel{"min", reduce_work, reduce_blocks<Minimum>},
     Kernel{"argmax", scan_work, find_extreme<Maximum>}, Kernel{"argmin", scan_work, find_extreme<Minimum>},
-    Kernel{"cumulative_sum", scan_work, running_sum},   Kernel{"vector_norm", reduce_work, norm_of_blocks},
+    Kernel{"vector_norm", reduce_work, norm_of_blocks},
 };
 
 }  // namespace

@@ -58,4 +58,17 @@ void cumulative_sum(const Along& a) {
   });
 }
 
+/// For each element of a column, the product of those before it and those after it.
+template <class T>
+void other_products(const Along& a) {
+  const Index inner = a.axes.inner;
+  for_each_block<T>(a, [&](Index i, Team /*alone*/, auto x, Index count) {
+    T* out = as<T>(a.out) + i / inner * count * inner + i % inner;
+    T before = 1;
+    for (Index j = 0; j < count; before *= x(j++)) out[j * inner] = before;
+    T after = 1;
+    for (Index j = count - 1; j >= 0; after *= x(j--)) out[j * inner] *= after;
+  });
+}
+
 }  // namespace gradtape::detail::cuda::device
