@@ -1,6 +1,7 @@
 // What the table does not show of the linear algebra: hard matrices, and errors.
 
 #include <gradtape/eigen.hpp>
+#include <numbers>
 
 #include "testing.hpp"
 
@@ -11,6 +12,56 @@ template <class T>
 concept ViewableAsEigen = requires(T&& x) {
   as_eigen<float>(std::forward<T>(x));
 };
+
+Tensor beside_diagonal(int n) {
+  return astype(abs(arange(n) - expand_dims(arange(n), 1)) == 1, DType::float64);
+}
+
+/// A dense matrix with the eigenvalues of the symmetric `a`.
+Tensor reflected(Tensor a) {
+  for (int turn = 0; turn < 2; ++turn) {
+    const Tensor u = randn({a.shape(0), 1}, DType::float64);
+    const Tensor mirror = eye(a.shape(0), DType::float64) - 2 * u * transpose(u) / sum(square(u));
+    a = matmul(matmul(mirror, a), mirror);
+  }
+  return a;
+}
+
+Tensors hard_symmetric_matrices(int n) {
+  const Tensor identity = eye(n, DType::float64);
+  const Tensor noise = randn({n, n}, DType::float64);
+  const Tensor dense = noise + transpose(noise);
+  const Tensor steps = arange(n, DType::float64);
+  const Tensor grades = pow(10, -2 * steps);
+  const Tensor graded = dense * grades * expand_dims(grades, 1);
+  // Wilkinson's matrix, whose largest eigenvalues come in pairs that rounding cannot tell apart.
+  const Tensor pairs = identity * abs(steps - n / 2) + beside_diagonal(n);
+  // Copies of his matrix of 21 rows, joined by weak links, have clusters of such pairs.
+  const Tensor copy = floor(steps / 21);
+  const Tensor glued = identity * abs(remainder(steps, 21) - 10) +
+                       beside_diagonal(n) * (1e-9 + astype(copy == expand_dims(copy, 1), DType::float64));
+  return {dense,
+          graded,
+          flip(graded),
+          pairs,
+          glued,
+          0 * dense,
+          0 * dense + 1,
+          identity + 1e-15 * dense,
+          identity + 1e-8 * beside_diagonal(n),
+          beside_diagonal(n),
+          reflected(identity * remainder(steps, 3)),
+          reflected(identity * (remainder(steps, 4) + 1e-14 * steps)),
+          reflected(identity * pow(10, -16 * steps / n))};
+}
+
+void check_eigenpairs(const Tensor& a, double scale) {
+  const auto [values, vectors] = eigh(a * scale);
+  CHECK(max(abs(matmul(transpose(vectors), vectors) - eye(a.shape(0)))).item() < 1e-13);
+  CHECK(max(abs(matmul(vectors * (values / scale), transpose(vectors)) - a)).item() <=
+        1e-13 * max(abs(values / scale)).item());
+  CHECK_SAME_BITS(values, sort(values));
+}
 
 }  // namespace
 
@@ -54,29 +105,85 @@ TEST_CASE("dense random matrices, which pivot in every block, are factored to ro
   }
 }
 
+TEST_CASE("large float32 systems have the residuals of a stable elimination, and so do their gradients") {
+  manual_seed(0);
+  // The residual of `a x = b`, in units of what rounding `x` alone could cause.
+  const auto roundings = [](const Tensor& a, const Tensor& x, const Tensor& b) {
+    const Tensor wide = astype(a, DType::float64);
+    return max(abs(matmul(wide, x) - b)).item() / max(matmul(abs(wide), abs(x))).item() / 0x1p-23;
+  };
+  for (const auto& [n, columns] : {std::pair{33, 1}, {150, 1}, {150, 70}, {1030, 3}}) {
+    CAPTURE(n, columns);
+    const Tensor a = randn({n, n});
+    const Tensor b = randn({n, columns});
+    const auto [x, pullback] = vjp([&](const Tensor& right) { return solve(a, right); }, b);
+    CHECK(roundings(a, x, b) < std::sqrt(n));
+    CHECK(roundings(transpose(a), pullback(b), b) < std::sqrt(n));
+    const Tensor l = tril(a) + n * eye(n);
+    CHECK(roundings(l, solve_triangular(l, b), b) < std::sqrt(n));
+    CHECK(roundings(transpose(l), solve_triangular(transpose(l), b, {.upper = true}), b) < std::sqrt(n));
+  }
+}
+
+TEST_CASE("where float32 has too few digits or too little range, a large system is solved in float64") {
+  manual_seed(0);
+  for (int trial = 0; trial < 100; ++trial) {
+    const int n = 33 + trial % 100;
+    const Tensor narrow = astype(randint(-9, 10, {2, n, n - 1}), DType::float32);
+    CHECK_ERROR(solve(matmul(select(narrow, 0, 0), transpose(select(narrow, 0, 1))), ones({n})), "singular");
+  }
+  const Tensor a = astype(randint(-9, 10, {50, 50}), DType::float32);
+  const Tensor others = sum(slice(a, 0, 1, 50), 0);
+  CHECK_ERROR(slogdet(stack({a, with_slice(a, 0, 0, 1, others)})), "matrix 1 of the 2");
+
+  const Tensor nearly_singular = with_slice(a, 0, 0, 1, others + 0x1p-13 * select(a, 0, 0));
+  const Tensor badly_scaled = a * expand_dims(pow(10, linspace(-25, 25, 50)), 1);
+  for (const Tensor& hard : {nearly_singular, badly_scaled}) {
+    const Tensor wide = astype(hard, DType::float64);
+    const Tensor b = astype(sum(wide, 1), DType::float32);
+    CHECK_SAME_BITS(solve(hard, b), astype(solve(wide, b), DType::float32));
+    const Function logarithm = [](const Tensor& m) { return slogdet(m).logabsdet; };
+    CHECK_SAME_BITS(grad(logarithm)(hard), astype(grad(logarithm)(wide), DType::float32));
+  }
+}
+
 TEST_CASE("eigenvectors are orthonormal and rebuild the matrix, however it is scaled or clustered") {
   manual_seed(0);
-  for (const int n : {1, 2, 3, 17, 130}) {
-    const Tensor identity = eye(n, DType::float64);
-    const Tensor noise = randn({n, n}, DType::float64);
-    const Tensor dense = noise + transpose(noise);
-    const Tensor steps = arange(n, DType::float64);
-    const Tensor grades = pow(10, -2 * steps);
-    const Tensor graded = dense * grades * expand_dims(grades, 1);
-    // Wilkinson's matrix, whose largest eigenvalues come in pairs that rounding cannot tell apart.
-    const Tensor pairs = identity * abs(steps - n / 2) + (abs(steps - expand_dims(steps, 1)) == 1);
+  for (const int n : {1, 2, 3, 17, 41, 64, 130}) {
     int kind = 0;
-    for (const Tensor& a :
-         {dense, graded, flip(graded), pairs, 0 * dense, 0 * dense + 1, identity + 1e-15 * dense}) {
+    for (const Tensor& a : hard_symmetric_matrices(n)) {
       ++kind;
       for (const double scale : {1e-300, 1.0, 1e300}) {
         CAPTURE(n, kind, scale);
-        const auto [values, vectors] = eigh(a * scale);
-        CHECK(max(abs(matmul(transpose(vectors), vectors) - identity)).item() < 1e-13);
-        CHECK(max(abs(matmul(vectors * (values / scale), transpose(vectors)) - a)).item() <=
-              1e-13 * max(abs(values / scale)).item());
-        CHECK_SAME_BITS(values, sort(values));
+        check_eigenpairs(a, scale);
       }
+    }
+  }
+}
+
+TEST_CASE("the eigenvalues of a large matrix are those it was built from, with the same bits on one thread") {
+  manual_seed(0);
+  const int n = 300;
+  // Those of the second difference are known, and two reflections fill the matrix in.
+  const Tensor steps = arange(n, DType::float64);
+  const Tensor expected = 2 - 2 * cos((steps + 1) * std::numbers::pi / (n + 1));
+  const Tensor a = reflected(2 * eye(n, DType::float64) - beside_diagonal(n));
+  const auto [values, vectors] = eigh(a);
+  CHECK(max(abs(values - expected)).item() < 1e-13);
+  const int usual = num_threads();
+  set_num_threads(1);
+  CHECK_SAME_BITS(eigh(a).eigenvectors, vectors);
+  set_num_threads(usual);
+}
+
+// Too slow for every run. Name it after changing the eigensolver: test_ops [.sweep]
+TEST_CASE("hard matrices are diagonalised at many other sizes", "[.sweep]") {
+  manual_seed(0);
+  for (const int n : {47, 48, 49, 96, 97, 191, 256, 385, 640, 1001}) {
+    int kind = 0;
+    for (const Tensor& a : hard_symmetric_matrices(n)) {
+      CAPTURE(n, ++kind);
+      check_eigenpairs(a, 1);
     }
   }
 }

@@ -2,10 +2,11 @@
 
 // Linear algebra on the last two axes. Leading axes are batches, and broadcast.
 //
-// `solve` and the functions after it work in float64 and round the result; integers give float32. An
-// infinity or a NaN in what they read is an `Error`. A matrix counts as singular if elimination leaves
-// a pivot that is all rounding error. A "symmetric" one is read as `(a + aᵀ) / 2`, and is an `Error`
-// if an element differs from its mirror image by more than 1% of the largest element.
+// `solve` and the functions after it work in float64 and round the result, but most float32 systems of
+// over 32 rows stay in float32; docs/ops.md says which. Integers give float32. An infinity or a NaN in
+// what they read is an `Error`. A matrix counts as singular if elimination leaves a pivot that is all
+// rounding error. A "symmetric" one is read as `(a + aᵀ) / 2`, and is an `Error` if an element differs
+// from its mirror image by more than 1% of the largest element.
 
 #include <gradtape/tensor.hpp>
 #include <string_view>

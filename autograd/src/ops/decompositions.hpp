@@ -1,44 +1,42 @@
 #pragma once
 
-// Dense decompositions of one matrix, in place. Matrices are row-major and finite.
+// Dense decompositions of one finite matrix, in place. `T` is float or double.
 
-#include "core/kernel.hpp"
+#include "ops/matrix_blocks.hpp"
 
 namespace gradtape::detail::decompositions {
 
-struct Matrix {
-  double* data;
-  Index rows;
-  Index columns;
-  Index stride = columns;  ///< from one row to the next
+/// Gaussian elimination with partial pivoting. It replaces `a` with L, less its diagonal of ones, and U.
+/// Step `k` swapped row `k` with row `pivots[k]`.
+template <class T>
+void eliminate(Matrix<T> a, std::span<Index> pivots);
 
-  [[nodiscard]] double& operator()(Index row, Index column) const { return data[row * stride + column]; }
-  [[nodiscard]] Matrix block(Range down, Range across) const {
-    return {&(*this)(down.begin, across.begin), down.end - down.begin, across.end - across.begin, stride};
-  }
+/// The least share of a pivot that survived the subtractions which made it. It does not depend on how rows
+/// and columns are scaled, and is at rounding level for a singular matrix.
+double weakest_pivot(Matrix<double> factors);
+
+/// An estimate of the largest pivot over the least singular value. It is not finite if a factor is not.
+double condition_of(Matrix<float> factors, std::span<const Index> pivots);
+
+/// Replaces `b` with `a⁻¹ b`, from what `eliminate` left of `a`.
+template <class T>
+void solve_factored(Matrix<T> factors, std::span<const Index> pivots, Matrix<T> b);
+
+/// Replaces `b` with `a⁻ᵀ b`, from the transpose of what `eliminate` left.
+template <class T>
+void solve_transposed(Matrix<T> transposed_factors, std::span<const Index> pivots, Matrix<T> b);
+
+struct Triangle {
+  bool is_upper = false;
+  bool has_ones = false;  ///< in place of the diagonal
 };
 
-struct Elimination {
-  double sign = 1;
-  double log_determinant = 0;
-  /// The least share of a pivot that survived the subtractions which made it. It does not depend on
-  /// how rows and columns are scaled, and is at rounding level for a singular matrix.
-  double weakest_pivot = 1;
-};
-
-/// Gaussian elimination with partial pivoting. It replaces `b`, which may have no columns, with `a⁻¹ b`.
-Elimination eliminate(Matrix a, Matrix b);
-
-enum class Triangle { upper, lower, lower_with_ones };
-
-/// Replaces `b` with `a⁻¹ b`, reading one triangle of `a`.
-void substitute(Matrix a, Triangle triangle, Matrix b);
+/// Replaces `b` with `a⁻¹ b`, reading one triangle of `a`. If `b` is one column, `a` is read as quickly
+/// when it is transposed.
+template <class T>
+void substitute(Matrix<T> a, Triangle triangle, Matrix<T> b);
 
 /// Replaces the symmetric `a` with its lower Cholesky factor. False unless it is positive definite.
-bool factor_cholesky(Matrix a);
-
-/// Replaces the symmetric `a` with its eigenvectors, and fills the row `eigenvalues`. False if the iteration
-/// does not converge.
-bool diagonalize(Matrix a, Matrix eigenvalues);
+bool factor_cholesky(Matrix<double> a);
 
 }  // namespace gradtape::detail::decompositions

@@ -5,40 +5,89 @@
 #include <gradtape/pointwise.hpp>
 #include <gradtape/runtime.hpp>
 #include <limits>
-#include <numeric>
 
 #include "core/fail.hpp"
 #include "cpu/threads.hpp"
+#include "ops/arrays.hpp"
 
 namespace gradtape::detail {
 
-MatrixStack::MatrixStack(const char* call, const Tensor& x)
+namespace {
+
+Layout with_matrices_transposed(const Layout& layout) {
+  Shape axes = axes_in_order(layout.rank());
+  std::swap(axes[-1], axes[-2]);
+  return permute(layout, axes);
+}
+
+/// The numbers of `x` in `dtype`. A copy is made outside any trace or checkpoint, since it may be changed.
+Array working_values(const Array& x, DType dtype, Use use) {
+  static constinit NamedKernel copy_kernel("copy");
+  const Layout& layout = x->layout;
+  const bool converts = layout.dtype != dtype;
+  if (!converts && use != Use::change &&
+      (layout.contiguous || (use == Use::read_either_way && with_matrices_transposed(layout).contiguous)))
+    return x;
+  const Array source = converts ? contiguous(x) : x;
+  Array copy = unreserved(layout.shape, dtype);
+  const Kernel& kernel = converts ? (*cpu::kernels().conversions)[static_cast<std::size_t>(dtype)]
+                                  : static_cast<const Kernel&>(copy_kernel);
+  if (layout.size > 0) launch_on_cpu(kernel, std::array{Input(source)}, std::span(&copy, 1), {});
+  return copy;
+}
+
+/// It has no branch, so that it becomes vector code.
+template <class T>
+bool are_finite(const T* values, Index count) {
+  using Unsigned = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  constexpr auto exponent = std::bit_cast<Unsigned>(std::numeric_limits<T>::infinity());
+  constexpr auto its_lowest_bit = std::bit_cast<Unsigned>(std::numeric_limits<T>::min());
+  Unsigned carries = 0;  // only an exponent of all ones carries into the sign
+  for (Index i = 0; i < count; ++i)
+    carries |= (std::bit_cast<Unsigned>(values[i]) & exponent) + its_lowest_bit;
+  return std::bit_cast<std::make_signed_t<Unsigned>>(carries) >= 0;
+}
+
+}  // namespace
+
+template <class T>
+MatrixStack<T>::MatrixStack(const char* call, const Tensor& x, Use use)
     : call_(call),
       dtype_(x.dtype()),
-      values_(unfilled(Layout(x.shape(), DType::float64))),
-      count_(x.shape().without(-1).without(-1).elements()) {
-  Tensor(x.array()).copy_to(std::span((*this)[0].data, static_cast<std::size_t>(x.size())));
-}
+      values_(working_values(x.array(), dtype_of<T>, use)),
+      data_(reinterpret_cast<T*>(values_->data())),
+      count_(x.shape().without(-1).without(-1).elements()) {}
 
-MatrixStack::MatrixStack(const MatrixStack& model, const Shape& shape)
+template <class T>
+MatrixStack<T>::MatrixStack(const MatrixStack& model, const Shape& shape)
     : call_(model.call_),
       dtype_(model.dtype_),
-      values_(unfilled(Layout(shape, DType::float64))),
+      values_(unfilled(Layout(shape, dtype_of<T>))),
+      data_(reinterpret_cast<T*>(values_->memory())),
       count_(model.count_) {}
 
-decompositions::Matrix MatrixStack::operator[](Index i) const {
-  const Shape& shape = values_->layout.shape;
-  return {reinterpret_cast<double*>(values_->memory()) + i * shape[-2] * shape[-1], shape[-2], shape[-1]};
+template <class T>
+decompositions::Matrix<T> MatrixStack<T>::operator[](Index i) const {
+  const Index rows = values_->layout.shape[-2];
+  const Index columns = values_->layout.shape[-1];
+  T* const first = data_ + i * rows * columns;
+  if (values_->layout.contiguous) return {first, rows, columns};
+  return {first, rows, columns, 1, rows};
 }
 
-double MatrixStack::rounding() const {
+template <class T>
+double MatrixStack<T>::rounding() const {
   const double elimination = 4 * std::numeric_limits<double>::epsilon() * values_->layout.shape[-1];
   return dtype_ == DType::float32 ? std::numeric_limits<float>::epsilon() : elimination;
 }
 
-Tensor MatrixStack::result() const { return astype(Tensor(values_), dtype_); }
+template <class T>
+Tensor MatrixStack<T>::result() const {
+  return astype(Tensor(values_), dtype_);
+}
 
-void MatrixStack::for_each(const std::function<void(Index)>& f, Index columns) const {
+template <class T>
+void MatrixStack<T>::for_each(const std::function<void(Index)>& f, Index columns) const {
   const Index n = values_->layout.shape[-1];
   if (n == 0) return;
   // A few large matrices are better taken in turn, with all the threads on each.
@@ -60,34 +109,48 @@ void MatrixStack::for_each(const std::function<void(Index)>& f, Index columns) c
   }
 }
 
-void MatrixStack::refuse(Index i, std::string_view fault, std::string_view what) const {
+template <class T>
+void MatrixStack<T>::refuse(Index i, std::string_view fault, std::string_view what) const {
   if (count_ == 1) fail("{}: the {} {}", call_, what, fault);
   fail("{}: {} {} of the {} in {} {}", call_, what, i, count_, values_->layout.shape, fault);
 }
 
-void MatrixStack::require_finite(Index i, std::string_view what) const {
+template <class T>
+void MatrixStack<T>::require_finite(Index i, Index row, Range columns, std::string_view what) const {
   const decompositions::Matrix m = (*this)[i];
-  const double* const begin = m.data;
-  const double* const end = begin + m.rows * m.columns;
-  const double* const found = std::find_if(begin, end, [](double value) { return !std::isfinite(value); });
-  if (found == end) return;
-  refuse(
-      i,
-      fmt::format("holds {} at [{}, {}]", *found, (found - begin) / m.columns, (found - begin) % m.columns),
-      what);
+  if (m.column_stride == 1 && are_finite(&m(row, columns.begin), columns.end - columns.begin)) return;
+  for (Index j = columns.begin; j < columns.end; ++j) {
+    if (!std::isfinite(m(row, j))) refuse(i, fmt::format("holds {} at [{}, {}]", m(row, j), row, j), what);
+  }
 }
 
-void MatrixStack::symmetrize(Index i) const {
+template <class T>
+void MatrixStack<T>::require_finite(Index i, std::string_view what) const {
+  const decompositions::Matrix m = (*this)[i];
+  if (are_finite(m.data, m.rows * m.columns)) return;
+  for (Index row = 0; row < m.rows; ++row) require_finite(i, row, {0, m.columns}, what);
+}
+
+template <class T>
+void MatrixStack<T>::require_triangle(Index i, bool is_upper) const {
+  const decompositions::Matrix m = (*this)[i];
+  for (Index row = 0; row < m.rows; ++row) {
+    if (m(row, row) == 0) refuse(i, fmt::format("is singular: [{0}, {0}] is 0", row));
+    require_finite(i, row, is_upper ? Range{row, m.columns} : Range{0, row + 1}, "matrix");
+  }
+}
+
+template <class T>
+void MatrixStack<T>::symmetrize(Index i) const {
   require_finite(i);
   const decompositions::Matrix m = (*this)[i];
-  const double largest = std::transform_reduce(
-      m.data, m.data + m.rows * m.columns, 0.0, [](double a, double b) { return std::max(a, b); },
-      [](double value) { return std::abs(value); });
+  const double allowed = 0.01 * largest_magnitude(m);
   for (Index row = 0; row < m.rows; ++row) {
     for (Index column = 0; column < row; ++column) {
-      double& below = m(row, column);
-      double& above = m(column, row);
-      if (std::abs(below - above) > 0.01 * largest) {
+      T& below = m(row, column);
+      T& above = m(column, row);
+      if (below == above) continue;
+      if (std::abs(below - above) > allowed) {
         refuse(i, fmt::format("is not symmetric: [{0}, {1}] is {2:g} and [{1}, {0}] is {3:g}", row, column,
                               below, above));
       }
@@ -95,6 +158,9 @@ void MatrixStack::symmetrize(Index i) const {
     }
   }
 }
+
+template class MatrixStack<float>;
+template class MatrixStack<double>;
 
 Tensor square_matrices(const char* call, const Tensor& a) {
   const Layout& layout = layout_of(a, call);

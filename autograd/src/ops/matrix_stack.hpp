@@ -3,23 +3,32 @@
 #include <functional>
 
 #include "core/array.hpp"
-#include "ops/decompositions.hpp"
+#include "ops/matrix_blocks.hpp"
 
 namespace gradtape::detail {
 
-/// Matrices in float64 that an op's `evaluate` works on in place, and its checks on them. They are
-/// computed at once, even inside `compile`, because a check may fail.
+/// What an op's `evaluate` does with a stack of matrices.
+enum class Use {
+  change,
+  read,
+  read_either_way,  ///< the matrices may stay transposed in memory
+};
+
+/// The last two axes of a tensor as matrices of float or double, and an op's checks on them. They are
+/// worked on at once, even inside `compile`, because a check may fail.
+template <class T>
 class MatrixStack {
  public:
-  /// A copy of `x`, whose last two axes are the matrices. Errors are in the name of `call`.
-  MatrixStack(const char* call, const Tensor& x);
+  /// It copies `x`, unless it is only read and lies as it should. Errors are in the name of `call`.
+  MatrixStack(const char* call, const Tensor& x, Use use = Use::change);
   /// Unfilled matrices of `shape`, for a result in the dtype of `model`.
   MatrixStack(const MatrixStack& model, const Shape& shape);
 
   [[nodiscard]] Index count() const { return count_; }
-  [[nodiscard]] decompositions::Matrix operator[](Index i) const;
-  /// The relative size of the rounding errors in the elements and in eliminating them.
+  [[nodiscard]] decompositions::Matrix<T> operator[](Index i) const;
+  /// The relative size of the rounding errors in the elements and in eliminating them in float64.
   [[nodiscard]] double rounding() const;
+  [[nodiscard]] const Array& values() const { return values_; }
   /// The values in the dtype that they came in.
   [[nodiscard]] Tensor result() const;
 
@@ -30,13 +39,18 @@ class MatrixStack {
   /// Throws "call: the matrix `fault`", saying which matrix if there are several.
   [[noreturn]] void refuse(Index i, std::string_view fault, std::string_view what = "matrix") const;
   void require_finite(Index i, std::string_view what = "matrix") const;
+  /// An `Error` unless that triangle of matrix `i` is finite and has no zero on its diagonal.
+  void require_triangle(Index i, bool is_upper) const;
   /// Replaces matrix `i` with its symmetric part. An `Error` if that is clearly another matrix.
   void symmetrize(Index i) const;
 
  private:
+  void require_finite(Index i, Index row, Range columns, std::string_view what) const;
+
   const char* call_;
   DType dtype_;
   Array values_;
+  T* data_;
   Index count_;
 };
 

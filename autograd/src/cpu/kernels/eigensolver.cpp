@@ -1,12 +1,9 @@
-// The eigenvectors of one symmetric float64 matrix: reflections make it tridiagonal, and rotations make that
-// diagonal (Golub and Van Loan, Matrix Computations, section 8.3). The basis is kept transposed, so that both
-// work on whole rows.
-
-#include <numbers>
-#include <numeric>
+// The eigenvectors of one small symmetric float64 matrix, whose largest element is at most about 1:
+// reflections make it tridiagonal, and rotations make that diagonal (Golub and Van Loan, Matrix Computations,
+// section 8.3). The basis is kept transposed, so that both work on whole rows.
 
 #include "cpu/kernels/families.hpp"
-#include "cpu/kernels/spans.hpp"
+#include "cpu/kernels/row_arithmetic.hpp"
 
 namespace gradtape::detail::cpu {
 namespace {
@@ -15,7 +12,7 @@ class Eigensolver {
  public:
   static Index padded(Index n) { return round_up(n, lanes<double>); }
   static std::size_t scratch_for(Index n) {
-    return static_cast<std::size_t>((n + 5) * padded(n)) * sizeof(double);
+    return static_cast<std::size_t>((n + 4) * padded(n)) * sizeof(double);
   }
 
   Eigensolver(double* matrix, Index n, std::byte* scratch)
@@ -23,52 +20,18 @@ class Eigensolver {
     std::fill_n(rows_, (n + 4) * padded(n), 0.0);
   }
 
-  /// Replaces the matrix with its eigenvectors. The eigenvalues are NaN if the rotations do not converge.
-  void solve(double* eigenvalues) {
-    // Once the largest element is near 1, no square overflows, and one that underflows is negligible.
-    int exponent = 0;
-    std::frexp(fold_row<double>(
-                   n_ * n_, 0, [&](auto piece) { return abs(piece(a_)); },
-                   [](Vec<double> a, Vec<double> b) { return larger(a, b); }),
-               &exponent);
-    exponent = std::max(exponent, -1000);
-    const double scale = std::ldexp(1.0, -exponent);
-    for (Index i = 0; i < n_ * n_; ++i) a_[i] *= scale;
-
+  /// The eigenvalues are NaN if the rotations do not converge.
+  void solve(double* eigenvalues, double* basis, Index stride) {
     make_tridiagonal();
     multiply_reflections();
-    if (!make_diagonal()) return void(std::fill_n(eigenvalues, n_, std::numeric_limits<double>::quiet_NaN()));
-    write_in_order(eigenvalues);
-    for (Index j = 0; j < n_; ++j) eigenvalues[j] = std::ldexp(eigenvalues[j], exponent);
+    if (!make_diagonal()) std::fill_n(diagonal_, n_, std::numeric_limits<double>::quiet_NaN());
+    std::copy_n(diagonal_, n_, eigenvalues);
+    for (Index i = 0; i < n_; ++i) std::copy_n(row(i), n_, basis + i * stride);
   }
 
  private:
   /// The first `n_` rows of the scratch are the basis.
   [[nodiscard]] double* row(Index i) const { return rows_ + i * padded(n_); }
-
-  [[gnu::noinline]] static double dot(const double* x, const double* y, Index count) {
-    return sum_row<double>(count, [&](auto piece) { return piece(x) * piece(y); });
-  }
-
-  [[gnu::noinline]] static void add_multiple(double* y, double factor, const double* x, Index count) {
-    for_each_piece<double>(count,
-                           [&](auto piece) { piece.store(y, multiply_add(factor, piece(x), piece(y))); });
-  }
-
-  /// Replaces `x` with the `u` for which `(1 - u uᵀ) x` is zero but for its first element, and returns that.
-  static double make_reflection(double* x, Index count) {
-    const double first = x[0];
-    const double rest = dot(x + 1, x + 1, count - 1);
-    if (rest < 0x1p-800) {
-      std::fill_n(x, count, 0.0);
-      return first;
-    }
-    const double length = std::sqrt(first * first + rest);
-    const double scale = 1 / std::sqrt(length * (length + std::abs(first)));
-    x[0] += std::copysign(length, first);
-    for (Index i = 0; i < count; ++i) x[i] *= scale;
-    return -std::copysign(length, first);
-  }
 
   /// Leaves reflection `k` in row `k` of the matrix, right of the diagonal. Reflecting by `v` subtracts
   /// `v wᵀ + w vᵀ`, which is put off so that it shares a pass with the next product.
@@ -94,7 +57,7 @@ class Eigensolver {
           return reflected * piece(u + next);
         });
       }
-      add_multiple(product + next, -0.5 * dot(product + next, u + next, count), u + next, count);
+      add_multiple(product + next, -0.5 * dot_product(product + next, u + next, count), u + next, count);
       std::swap(w, product);
       v = u;
     }
@@ -106,7 +69,7 @@ class Eigensolver {
     double* shares = row(n_ + 2);
     for (Index first = n_ - 2; first > 0; --first) {
       const double* u = a_ + (first - 1) * n_ + first;
-      for (Index i = first; i < n_; ++i) shares[i] = dot(row(i) + first, u, n_ - first);
+      for (Index i = first; i < n_; ++i) shares[i] = dot_product(row(i) + first, u, n_ - first);
       for (Index i = first; i < n_; ++i) add_multiple(row(i) + first, -shares[i], u, n_ - first);
     }
   }
@@ -169,22 +132,6 @@ class Eigensolver {
     }
   }
 
-  void write_in_order(double* eigenvalues) {
-    // A sign is chosen by a direction that no tidy matrix singles out, so that nudging one flips none.
-    double* direction = row(n_ + 2);
-    for (Index i = 0; i < n_; ++i) direction[i] = 1 / (static_cast<double>(i) + std::numbers::egamma);
-    auto* order = reinterpret_cast<Index*>(row(n_ + 4));
-    std::iota(order, order + n_, 0);
-    for (Index j = 0; j < n_; ++j) {
-      std::swap(order[j], *std::min_element(order + j, order + n_,
-                                            [&](Index p, Index q) { return diagonal_[p] < diagonal_[q]; }));
-      eigenvalues[j] = diagonal_[order[j]];
-      const double* vector = row(order[j]);
-      const double sign = dot(vector, direction, n_) < 0 ? -1 : 1;
-      for (Index i = 0; i < n_; ++i) a_[i * n_ + j] = sign * vector[i];
-    }
-  }
-
   double* a_;
   Index n_;
   double* rows_;
@@ -196,10 +143,10 @@ Work eigensolver_work(const Launch& launch) {
   return {.scratch = Eigensolver::scratch_for(launch.out[0].shape(0))};
 }
 
-/// Results: the row-major matrix, which is changed in place, and the eigenvalues.
+/// Results: the row-major matrix, which is overwritten, the eigenvalues, and the eigenvectors as rows.
 void diagonalize(const Launch& launch, Range /*rows*/) {
   Eigensolver(launch.out[0].as<double>(), launch.out[0].shape(0), launch.scratch)
-      .solve(launch.out[1].as<double>());
+      .solve(launch.out[1].as<double>(), launch.out[2].as<double>(), launch.out[2].stride(0));
 }
 
 constexpr std::array eigensolver_kernels{Kernel{"diagonalize", eigensolver_work, diagonalize}};

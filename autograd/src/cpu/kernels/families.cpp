@@ -19,7 +19,9 @@ extern Family pooling_family;
 extern Family random_family;
 extern Family recurrence_family;
 extern Family reduce_family;
+extern Family reflection_family;
 extern Family running_family;
+extern Family secular_family;
 extern Family softmax_family;
 extern Family sort_family;
 
@@ -27,8 +29,8 @@ constexpr std::array families{
     &attention_family,   &batch_norm_family,  &convolution_family,     &copy_family,
     &eigensolver_family, &elimination_family, &filter_gradient_family, &index_family,
     &join_family,        &matmul_family,      &layer_norm_family,      &pooling_family,
-    &random_family,      &recurrence_family,  &reduce_family,          &running_family,
-    &softmax_family,     &sort_family,
+    &random_family,      &recurrence_family,  &reduce_family,          &reflection_family,
+    &running_family,     &secular_family,     &softmax_family,         &sort_family,
 };
 
 /// The one symbol that this instruction set's copy of the kernels exports.
