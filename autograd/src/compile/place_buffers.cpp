@@ -49,6 +49,26 @@ class Ledger {
   std::size_t extent_ = 0;
 };
 
+/// Hands out offsets too, but reuses a place only for its own size, the latest first. Threads divide buffers
+/// of one size alike, so each then writes over lines that its own cache holds, instead of taking them from
+/// another core's.
+class Shelves {
+ public:
+  std::size_t take(std::size_t bytes) {
+    std::vector<std::size_t>& free = free_[bytes];
+    if (free.empty()) return std::exchange(extent_, extent_ + bytes);
+    const std::size_t offset = free.back();
+    free.pop_back();
+    return offset;
+  }
+  void give_back(std::size_t offset, std::size_t bytes) { free_[bytes].push_back(offset); }
+  [[nodiscard]] std::size_t extent() const { return extent_; }
+
+ private:
+  std::map<std::size_t, std::vector<std::size_t>> free_;  // by size
+  std::size_t extent_ = 0;
+};
+
 /// When an instruction runs. A stage is one kernel, or a run of pointwise ones over the same tiles.
 struct Moment {
   int phase = -1;
@@ -101,11 +121,12 @@ struct Claim {
 };
 
 /// Sets the offsets, from `base` on, and returns the bytes that they span.
+template <class Book = Ledger>
 std::size_t settle_claims(std::vector<Claim> claims, bool share, std::size_t base,
                           std::vector<Place>& places) {
   std::stable_sort(claims.begin(), claims.end(),
                    [](const Claim& a, const Claim& b) { return a.begin < b.begin; });
-  Ledger ledger;
+  Book ledger;
   std::multimap<int, Claim> living;
   for (Claim& claim : claims) {
     for (; share && !living.empty() && living.begin()->first < claim.begin; living.erase(living.begin())) {
@@ -151,7 +172,10 @@ void place_buffers(Plan& plan, bool share) {
                       first.stage, last.stage});
     }
   }
-  plan.arena_bytes = settle_claims(std::move(arena), share, 0, plan.places);
+  const std::size_t tightest = settle_claims(arena, share, 0, plan.places);
+  plan.arena_bytes = settle_claims<Shelves>(arena, share, 0, plan.places);
+  if (plan.arena_bytes > tightest + tightest / 4)
+    plan.arena_bytes = settle_claims(arena, share, 0, plan.places);
   plan.scratch_bytes = settle_claims(std::move(tiles), share, 0, plan.places);
   plan.scratch_bytes += settle_claims(std::move(rows), share, plan.scratch_bytes, plan.places);
 }
