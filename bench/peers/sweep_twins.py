@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy
 import ops
@@ -28,6 +29,10 @@ def batch_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = No
     return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.01)
 
 
+def batch_norm_max_pool(*operands: Tensor, **window: Any) -> Tensor:
+    return F.max_pool2d(batch_norm(*operands), **window)
+
+
 def scatter_add(x: Tensor, indices: Tensor, values: Tensor, axis: int) -> Tensor:
     shape = (*x.shape[:axis], indices.shape[axis], *x.shape[axis + 1 :])
     return x.scatter_add(axis, indices.expand(shape), values.expand(shape))
@@ -42,6 +47,10 @@ QUICKER: dict[str, Case] = {
     "batch_norm": batch_norm,
     "batch_norm of rows": batch_norm,
     "batch_norm of images": batch_norm,
+    "batch_norm_max_pool2d": partial(batch_norm_max_pool, kernel_size=2, ceil_mode=True),
+    "batch_norm_max_pool2d overlapping": partial(
+        batch_norm_max_pool, kernel_size=3, stride=(2, 1), padding=1
+    ),
     "take rows": lambda x, i: F.embedding(i, x),
     "take columns": lambda x, i: x.index_select(-1, i),
     "take_along_axis": lambda x, i: x.gather(2, i),

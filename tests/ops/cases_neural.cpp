@@ -8,9 +8,10 @@ using std::int64_t;
 /// An operand, or an empty handle beyond the last.
 Tensor optional(const Tensors& x, std::size_t i) { return i < x.size() ? x[i] : Tensor(); }
 
+Tensors all_of(const BatchNormalized& result) { return {result.output, result.mean, result.variance}; }
+
 Tensors normalize_batch(const Tensors& x) {
-  const BatchNormalized result = batch_norm(x[0], optional(x, 1), optional(x, 2), 0.01);
-  return {result.output, result.mean, result.variance};
+  return all_of(batch_norm(x[0], optional(x, 1), optional(x, 2), 0.01));
 }
 
 }  // namespace
@@ -56,6 +57,14 @@ std::vector<OpCase> image_cases(Extents e) {
   const Pooling overlapping{.stride = {2, 1}, .padding = 1};
   const Pooling overhanging{.stride = {3, 2}, .padding = {1, 0}, .ceil_mode = true};
 
+  const auto normalized = [&](const char* name, int64_t channels, Size2 kernel, Pooling options) {
+    const auto run = [=](const Tensors& x) {
+      return all_of(batch_norm_max_pool2d(x[0], optional(x, 1), optional(x, 2), kernel, options, 0.01));
+    };
+    return OpCase{
+        name, {images(channels), {{channels}}, {{channels}}}, run, optional_operands | untracked_results};
+  };
+
   return {
       forward("conv2d", some, many, 3, {.padding = 1}),
       forward("conv2d of one channel", 1, some, {2, 5}, {.padding = {0, 2}}),
@@ -73,6 +82,8 @@ std::vector<OpCase> image_cases(Extents e) {
       {"max_pool2d", {images(some)}, RESULTS(max_pool2d(x[0], 2), max_pool2d(x[0], {1, 3}))},
       {"max_pool2d overlapping", {images(many)}, RESULTS(max_pool2d(x[0], 3, overlapping))},
       {"max_pool2d overhanging", {images(3)}, RESULTS(max_pool2d(x[0], {3, 2}, overhanging))},
+      normalized("batch_norm_max_pool2d", some, 2, {.ceil_mode = true}),
+      normalized("batch_norm_max_pool2d overlapping", many, 3, overlapping),
       {"avg_pool2d", {images(some)}, RESULTS(avg_pool2d(x[0], 2), avg_pool2d(x[0], {1, 3}))},
       {"avg_pool2d overlapping", {images(many)}, RESULTS(avg_pool2d(x[0], 3, overlapping))},
       {"avg_pool2d overhanging", {images(3)}, RESULTS(avg_pool2d(x[0], {3, 2}, overhanging))},
@@ -125,7 +136,24 @@ std::vector<OpCase> recurrent_cases(Extents e) {
     };
     return OpCase{name, operands, run, is_full ? optional_operands : no_traits};
   };
+  // Operands: the embedding, the indices and the two weights.
+  const auto embedded = [&](const char* name, int64_t gates, int64_t count) {
+    const auto run = [=](const Tensors& x) {
+      const RecurrentWeights weights{x[2], x[3], {}, {}};
+      return Tensors{gates == 4 ? lstm(x[1], weights, {}, {}, {.embedding = x[0]}).output
+                                : gru(x[1], weights, {}, {.embedding = x[0]}).output};
+    };
+    return OpCase{name,
+                  {{{count, in}},
+                   indices({e.a, e.b + 1}, 0, count),
+                   {{gates * hidden, in}, -0.6, 0.6},
+                   {{gates * hidden, hidden}, -0.3, 0.3}},
+                  run};
+  };
   return {
+      embedded("lstm of a short embedding", 4, e.a),
+      embedded("gru of a short embedding", 3, e.a),
+      embedded("gru of a long embedding", 3, e.a * (e.b + 1)),
       recurrent("lstm", 4, e.a, e.b, false, false),
       recurrent("lstm with state and lengths", 4, e.b, e.a, true, false),
       recurrent("lstm reversed", 4, e.a, e.b, true, true),

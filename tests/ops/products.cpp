@@ -56,4 +56,42 @@ TEST_CASE("a convolution with many channels, and its gradients, are sums of matr
   CHECK(agree(with_gradients(by_kernel)(operands), with_gradients(by_taps)(operands), 1e-5));
 }
 
+TEST_CASE("Winograd's convolution and its gradients are exact on whole numbers") {
+  // Batch, inputs, outputs, height, width: by images and by tiles, in one patch of channels and in several.
+  const Shape s = GENERATE(Shape{9, 16, 19, 9, 11}, Shape{1, 17, 16, 6, 141}, Shape{3, 70, 131, 14, 16});
+  const Size2 padding = GENERATE(Size2(1), Size2(0, 2), Size2(3, 0));
+  CAPTURE(s, padding.height, padding.width);
+  const auto results_in = [&](DType dtype) {
+    const MultiFunction convolve = [&](const Tensors& x) {
+      return Tensors{conv2d(x[0], x[1], x[2], {.padding = padding})};
+    };
+    auto [results, pull] =
+        vjp(convolve, Tensors{whole_numbers({s[0], s[1], s[3], s[4]}, dtype, 1),
+                              whole_numbers({s[2], s[1], 3, 3}, dtype, 2), whole_numbers({s[2]}, dtype, 3)});
+    for (const Tensor& gradient : pull({whole_numbers(results[0].shape(), dtype, 4)}))
+      results.push_back(gradient);
+    return results;
+  };
+  const Tensors plain_sums = results_in(DType::float64);
+  const auto step = compile([&] { return results_in(DType::float32); });
+  for (int call = 0; call < 2; ++call) {
+    const Tensors results = step();
+    for (std::size_t i = 0; i < results.size(); ++i) CHECK(max(abs(results[i] - plain_sums[i])).item() == 0);
+  }
+  CHECK(last_program_text().find("winograd_filter_gradient") != std::string::npos);
+}
+
+TEST_CASE("Winograd's convolution rounds no worse than plain sums, and keeps a NaN within its windows") {
+  const Tensor x = astype(scattered({4, 32, 12, 12}, 1) - 0.3, DType::float32);
+  const Tensor weight = astype(scattered({32, 32, 3, 3}, 2) - 0.5, DType::float32);
+  const Tensor exact = conv2d(astype(x, DType::float64), weight);
+  Tensors singly;  // one image has too few pixels for it
+  for (const Tensor& image : split(x, 4)) singly.push_back(conv2d(image, weight));
+  CHECK(vector_norm(conv2d(x, weight) - exact).item() <= vector_norm(concat(singly) - exact).item());
+
+  const Tensor is_spoiled = reshape(arange(144), {12, 12}) == 5 * 12 + 6;
+  const Tensor spoiled = conv2d(where(is_spoiled, std::numeric_limits<double>::quiet_NaN(), x), weight);
+  CHECK(sum(isnan(spoiled)).item() == 4 * 32 * 9);
+}
+
 }  // namespace gradtape::testing

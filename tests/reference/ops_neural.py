@@ -21,6 +21,11 @@ def batch_norm(x: Tensor, weight: Tensor | None = None, bias: Tensor | None = No
     return output, mean, variance
 
 
+def batch_norm_max_pool(*operands: Tensor, pool: Callable[[Tensor], Tensor]) -> Sequence[Tensor]:
+    output, *statistics = batch_norm(*operands)
+    return pool(output), *statistics
+
+
 def attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, *, causal: bool
 ) -> Tensor:
@@ -47,6 +52,10 @@ def recurrence(x: Tensor, *rest: Tensor, reverse: bool = False) -> Sequence[Tens
         outputs[t] = torch.where(is_live, after[0], 0)
         state = [torch.where(is_live, new, old) for new, old in zip(after, state, strict=True)]
     return torch.stack([outputs[t] for t in range(time)], 1), *state
+
+
+def embedded_recurrence(table: Tensor, indices: Tensor, *weights: Tensor) -> Tensor:
+    return recurrence(table[indices], *weights)[0]
 
 
 def pooling_cases(
@@ -84,6 +93,12 @@ NEURAL: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
         output_padding=(0, 2),
     ),
     **pooling_cases("max_pool2d", functional.max_pool2d),
+    "batch_norm_max_pool2d": partial(
+        batch_norm_max_pool, pool=lambda x: functional.max_pool2d(x, 2, ceil_mode=True)
+    ),
+    "batch_norm_max_pool2d overlapping": partial(
+        batch_norm_max_pool, pool=lambda x: functional.max_pool2d(x, 3, (2, 1), 1)
+    ),
     **pooling_cases("avg_pool2d", functional.avg_pool2d),
     "adaptive_avg_pool2d": lambda x: [functional.adaptive_avg_pool2d(x, size) for size in (1, (3, 7))],
     "attention": partial(attention, causal=False),
@@ -91,6 +106,9 @@ NEURAL: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "attention causal with a cache": partial(attention, causal=True),
     "attention causal with few keys": partial(attention, causal=True),
     "attention causal and masked": partial(attention, causal=True),
+    "lstm of a short embedding": embedded_recurrence,
+    "gru of a short embedding": embedded_recurrence,
+    "gru of a long embedding": embedded_recurrence,
     "lstm": recurrence,
     "lstm reversed": partial(recurrence, reverse=True),
     "gru": recurrence,

@@ -52,6 +52,10 @@ struct Convolution {
 /// where each size `n` becomes `(n + 2 padding - dilation (kernel - 1) - 1) / stride + 1`.
 ///
 ///     conv2d(randn({8, 3, 8, 8}), randn({16, 3, 3, 3}), {}, {.stride = 2, .padding = 1});  // [8, 16, 4, 4]
+///
+/// In float32 on the CPU, 3 × 3 kernels between 16 channels or more may go by Winograd's algorithm. It is as
+/// accurate, but mixes the taps of a window: one that is 0 can add a rounding error, and an infinity in the
+/// window can give a NaN. float64 always takes the plain sums.
 [[nodiscard]] Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                             const Convolution& options = {});
 /// The transpose of `conv2d`, with `weight` [in, out / groups, kernel height, kernel width].
@@ -68,6 +72,11 @@ struct Pooling {
 /// The largest element of each window of `x` [batch, channels, height, width]. A NaN wins, and the
 /// first of equal elements takes the gradient.
 [[nodiscard]] Tensor max_pool2d(const Tensor& x, Size2 kernel, const Pooling& options = {});
+/// `batch_norm`, with `max_pool2d` of its output. It is faster than the two apart, since only the windows'
+/// winners are normalised.
+[[nodiscard]] BatchNormalized batch_norm_max_pool2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                                    Size2 kernel, const Pooling& options = {},
+                                                    double epsilon = 1e-5);
 /// The mean of each window, with padding counted as zeros.
 [[nodiscard]] Tensor avg_pool2d(const Tensor& x, Size2 kernel, const Pooling& options = {});
 /// The means of windows chosen to give an output of `size`.
@@ -100,6 +109,10 @@ struct Recurrence {
   Tensor lengths = {};
   /// Runs from each sequence's last step to its first.
   bool reverse = false;
+  /// An optional table [count, in], for which `x` is integers [batch, time] in [0, count). It is as if `x`
+  /// were `take(embedding, x)`, but where the steps outnumber the rows, each row meets the input weights only
+  /// once.
+  Tensor embedding = {};
 };
 struct RecurrentResult {
   Tensor output;  ///< [batch, time, hidden]

@@ -8,6 +8,7 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
+#include "cpu/convolution_plan.hpp"
 #include "cpu/matmul_plan.hpp"
 #include "ops/arrays.hpp"
 #include "ops/promotion.hpp"
@@ -26,15 +27,14 @@ extern Op filter_gradient_op;
 
 /// The weights in the order that the kernel reads them. For the transpose, inputs and outputs change
 /// places and the taps are reversed.
-Array packed_filters(const Array& weight, Index groups, bool is_transposed) {
+Array packed_filters(const Array& weight, Index groups, bool is_transposed, bool as_points) {
   static constinit NamedKernel kernel("pack_filters");
   const Layout& w = weight->layout;
   const Shape grouped{groups, w.shape[0] / groups, w.shape[1], w.shape[2] * w.shape[3]};
   const Layout filters =
       permute(Layout(grouped, w.dtype), is_transposed ? Shape{0, 2, 1, 3} : axes_in_order(4));
-  const Shape& shape = filters.shape;
-  const bool is_depthwise = groups > 1 && shape[1] == 1 && shape[2] == 1;
-  const int across = is_depthwise ? 0 : 1;
+  const Shape shape = as_points ? filters.shape.with(3, cpu::winograd_points) : filters.shape;
+  const int across = cpu::is_depthwise(groups, groups * shape[1], groups * shape[2]) ? 0 : 1;
   return launch(kernel, {view_of(contiguous(weight), filters)},
                 Layout(shape.with(across, cpu::packed_width(shape[across])), w.dtype), {is_transposed});
 }
@@ -44,9 +44,19 @@ void convolve(const Kernel& kernel, const Call& call, Index channels, Size2 size
   const Layout result =
       cpu::channels_last({call.layout(0).shape[0], channels, size.height, size.width}, call.layout(0).dtype);
   if (result.size == 0) return call.give(unfilled(result));
-  const Array filters = packed_filters(call.in[1].array(), Window::from(call.attributes).groups,
-                                       &call.op == &transposed_convolution_op);
-  call.give(launch(kernel, {call.in[0], filters, contiguous(call.in[2])}, result, call.attributes));
+  const Window window = Window::from(call.attributes);
+  const bool is_transposed = &call.op == &transposed_convolution_op;
+  const bool by_winograd = cpu::suits_winograd(window, call.layout(0), result);
+  const Array filters = packed_filters(call.in[1].array(), window.groups, is_transposed, by_winograd);
+  const Array bias = contiguous(call.in[2]);
+  if (!by_winograd) return call.give(launch(kernel, {call.in[0], filters, bias}, result, call.attributes));
+
+  static constinit NamedKernel winograd_kernel("winograd");
+  const auto padding = [&](const cpu::Slide& s) {
+    return is_transposed ? s.span() - 1 - s.padding : s.padding;
+  };
+  call.give(launch(winograd_kernel, {as_channels_last(call.in[0]), filters, bias}, result,
+                   {padding(window.down), padding(window.across)}));
 }
 
 Tensor as_channel_vector(const Tensor& bias) { return reshape(bias, {-1, 1, 1}); }
@@ -110,6 +120,7 @@ constinit Op transposed_convolution_op{
 /// Operands: a convolution's images, and the gradient by its result.
 void evaluate_filter_gradient(const Call& call) {
   static constinit NamedKernel kernel("filter_gradient");
+  static constinit NamedKernel winograd_kernel("winograd_filter_gradient");
   const Window window = Window::from(call.attributes);
   const Layout& grad = call.layout(1);
   const Shape filters{call.layout(0).shape[1] / window.groups, window.down.taps, window.across.taps,
@@ -118,9 +129,12 @@ void evaluate_filter_gradient(const Call& call) {
     return call.give(zeros(filters.without(3).inserting(0, filters[3]), grad.dtype).array());
   // Small filters are summed over parts of the batch. Large ones give each thread its own columns.
   const Index parts = filters.elements() <= 65536 ? std::min<Index>(grad.shape[0], 16) : 1;
-  const Array rows = laid_out(call.in[1].array(), cpu::channels_last(grad.shape, grad.dtype));
-  const Tensor sums(
-      launch(kernel, {call.in[0], rows}, Layout(filters.inserting(0, parts), grad.dtype), call.attributes));
+  const Layout result(filters.inserting(0, parts), grad.dtype);
+  const Array rows = as_channels_last(call.in[1]);
+  const Tensor sums(cpu::suits_winograd(window, call.layout(0), grad)
+                        ? launch(winograd_kernel, {as_channels_last(call.in[0]), rows}, result,
+                                 {window.down.padding, window.across.padding})
+                        : launch(kernel, {call.in[0], rows}, result, call.attributes));
   call.give(contiguous(permute_dims(sum(sums, 0), {3, 0, 1, 2})));
 }
 

@@ -169,6 +169,10 @@ Tensor checked_lengths(const char* call, const Tensor& lengths, std::int64_t ste
   return in_range(call, as_lengths, lengths, 0, steps + 1);
 }
 
+Tensor checked_rows(const char* call, const Tensor& indices, std::int64_t rows) {
+  return in_range(call, as_indices, indices, 0, rows);
+}
+
 Tensor take_unchecked(const Tensor& x, const Tensor& indices, int axis) {
   return detail::apply(take_op, {x, indices}, {axis});
 }

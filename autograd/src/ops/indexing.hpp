@@ -12,6 +12,9 @@ Tensor checked_labels(const char* call, const Tensor& labels, std::int64_t class
 /// The same for the lengths of sequences, which are from 0 to `steps`.
 Tensor checked_lengths(const char* call, const Tensor& lengths, std::int64_t steps);
 
+/// The same for indices of rows, which do not count from the end.
+Tensor checked_rows(const char* call, const Tensor& indices, std::int64_t rows);
+
 /// `take_along_axis`, for int64 indices that are in range by construction, such as an argmax. Nothing
 /// is read, so a compiled function is not cut short. The other axes of `indices` are 1 or those of `x`.
 Tensor take_unchecked(const Tensor& x, const Tensor& indices, int axis);

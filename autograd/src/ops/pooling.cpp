@@ -1,5 +1,7 @@
 // Pooling. The attributes are a Window, and then the height and width of the output.
 
+#include "ops/pooling.hpp"
+
 #include <algorithm>
 #include <gradtape/creation.hpp>
 #include <gradtape/pointwise.hpp>
@@ -17,17 +19,10 @@ namespace gradtape {
 namespace detail {
 namespace {
 
-Array as_channels_last(const Tensor& images) {
-  return images.defined() ? laid_out(images.array(), cpu::channels_last(images.shape(), images.dtype()))
-                          : Array();
-}
-
 /// The first operand's batch and channels, at another size.
 Layout resized(const Call& call, Index height, Index width) {
   return cpu::channels_last(call.layout(0).shape.with(2, height).with(3, width), call.layout(0).dtype);
 }
-
-Layout pooled_layout(const Call& call) { return resized(call, call.attributes[11], call.attributes[12]); }
 
 extern Op pool_spread_op;
 
@@ -122,16 +117,28 @@ Tensor taps_inside(const cpu::Slide& slide, Index size, Index outputs, DType dty
 }
 
 }  // namespace
+
+Attributes max_pooling_attributes(const char* call, const Tensor& x, Size2 kernel, const Pooling& options) {
+  const Attributes attributes = pooling_attributes(call, x, kernel, options);
+  if (kernel.height * kernel.width > 1 << 24)
+    fail("{}: a window has at most {} elements; use max", call, 1 << 24);
+  return attributes;
+}
+
+Layout pooled_layout(const Call& call) { return resized(call, call.attributes[11], call.attributes[12]); }
+
+Tensor max_pooled(const Tensor& x, const Attributes& attributes) {
+  return apply_several<2>(max_pool_op, {x}, attributes)[0];
+}
+
 }  // namespace detail
 
 using namespace detail;
 
 Tensor max_pool2d(const Tensor& x, Size2 kernel, const Pooling& options) {
-  const Attributes attributes = pooling_attributes("max_pool2d", x, kernel, options);
-  if (kernel.height * kernel.width > 1 << 24)
-    fail("max_pool2d: a window has at most {} elements; use max", 1 << 24);
+  const Attributes attributes = max_pooling_attributes("max_pool2d", x, kernel, options);
   const DType working = is_floating(x.dtype()) ? x.dtype() : DType::float64;
-  return astype(apply_several<2>(max_pool_op, {astype(x, working)}, attributes)[0], x.dtype());
+  return astype(max_pooled(astype(x, working), attributes), x.dtype());
 }
 
 Tensor avg_pool2d(const Tensor& x, Size2 kernel, const Pooling& options) {

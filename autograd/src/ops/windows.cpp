@@ -3,6 +3,7 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
+#include "ops/arrays.hpp"
 
 namespace gradtape::detail {
 
@@ -10,6 +11,11 @@ const Shape& image_shape(const char* call, const Tensor& x) {
   const Shape& shape = layout_of(x, call).shape;
   if (shape.size() != 4) fail("{}: expected images of [batch, channels, height, width], got {}", call, shape);
   return shape;
+}
+
+Array as_channels_last(const Tensor& images) {
+  return images.defined() ? laid_out(images.array(), cpu::channels_last(images.shape(), images.dtype()))
+                          : Array();
 }
 
 cpu::Window make_window(const char* call, Size2 size, Size2 kernel, const Convolution& options) {

@@ -12,6 +12,9 @@ namespace gradtape::detail {
 /// An `Error` unless `x` is [batch, channels, height, width].
 const Shape& image_shape(const char* call, const Tensor& x);
 
+/// The images, copied if they lie otherwise. An empty handle stays one.
+Array as_channels_last(const Tensor& images);
+
 /// A window over images of `size`. An `Error` if a setting makes no sense.
 cpu::Window make_window(const char* call, Size2 size, Size2 kernel, const Convolution& options);
 

@@ -41,9 +41,13 @@ Tensor Embedding::forward(const Tensor& x) const {
   }
   const Tensor w = weight;
   // `take` alone would count a negative index from the end.
-  Tensor rows = take(w, checks::within(x, {"an index", 0, static_cast<double>(w.shape(0) - 1)}));
+  return without_padding_gradient(
+      take(w, checks::within(x, {"an index", 0, static_cast<double>(w.shape(0) - 1)})), x);
+}
+
+Tensor Embedding::without_padding_gradient(const Tensor& rows, const Tensor& indices) const {
   if (!options_.padding_index) return rows;
-  return where(expand_dims(astype(x, DType::int64) == *options_.padding_index, -1), stop_gradient(rows),
+  return where(expand_dims(astype(indices, DType::int64) == *options_.padding_index, -1), stop_gradient(rows),
                rows);
 }
 

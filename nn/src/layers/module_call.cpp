@@ -72,6 +72,8 @@ OutputShapes output_shapes(const Module& module, const Tensor& input) {
   return recording.shapes;
 }
 
+bool is_noting_output_shapes() { return calling_thread.shapes != nullptr; }
+
 std::string Module::label() const {
   return path_.empty() ? type_name() : fmt::format("layer {} ({})", path_, type_name());
 }

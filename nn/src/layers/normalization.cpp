@@ -51,20 +51,22 @@ BatchNorm::BatchNorm(std::int64_t channels, BatchNormOptions options)
 }
 
 Tensor BatchNorm::forward(const Tensor& x) const {
-  const std::int64_t channels = running_mean.shape()[0];
-  expect_channels(x, channels);
+  expect_channels(x, running_mean.shape()[0]);
   if (!training()) {
     const Tensor scale = rsqrt(running_var + options_.epsilon);
     return scale_channels(x - per_channel(running_mean, x), weight.defined() ? weight * scale : scale, bias);
   }
+  return train_on(x, [&] { return batch_norm(x, weight, bias, options_.epsilon); });
+}
 
-  const std::int64_t samples = x.size() / channels;
+Tensor BatchNorm::train_on(const Tensor& x, const std::function<BatchNormalized()>& normalize) const {
+  const std::int64_t samples = x.size() / running_mean.shape()[0];
   if (samples < 2) {
     throw Error(fmt::format(
         "training needs more than one value per channel, got {}; use a larger batch, or set_training(false)",
         x.shape()));
   }
-  const BatchNormalized batch = batch_norm(x, weight, bias, options_.epsilon);
+  const BatchNormalized batch = normalize();
   const double momentum = options_.momentum;
   const double unbiased = static_cast<double>(samples) / static_cast<double>(samples - 1);
   move_average(running_mean, 1 - momentum, momentum, batch.mean);

@@ -47,21 +47,21 @@ Recurrent::Recurrent(Cell cell, std::int64_t in, std::int64_t hidden, RecurrentO
   }
 }
 
-Tensor Recurrent::run(const Tensor& x, const LSTMState& state, const Tensor& lengths, LSTMState* next) const {
-  expect_sequences(x, in_);
+Tensor Recurrent::run(const Tensor& x, const LSTMState& state, const Tensor& lengths, LSTMState* next,
+                      const Tensor& embedding) const {
+  if (!embedding.defined()) expect_sequences(x, in_);
   const Shape state_shape{passes_.size(), x.shape(0), hidden_};
   expect_state(state.hidden, state_shape);
   expect_state(state.cell, state_shape);
 
   std::int64_t index = 0;
-  const auto next_pass = [&](const Tensor& input, bool reverse) {
+  const auto next_pass = [&](const Tensor& input, const Recurrence& options) {
     const Pass& pass = passes_[static_cast<std::size_t>(index)];
     const RecurrentWeights weights{pass.weight_ih, pass.weight_hh, pass.bias_ih, pass.bias_hh};
     const Tensor hidden = state_of_pass(state.hidden, index);
     const Tensor cell = state_of_pass(state.cell, index++);
-    const RecurrentResult result = cell_ == Cell::lstm
-                                       ? lstm(input, weights, hidden, cell, {lengths, reverse})
-                                       : gru(input, weights, hidden, {lengths, reverse});
+    const RecurrentResult result = cell_ == Cell::lstm ? lstm(input, weights, hidden, cell, options)
+                                                       : gru(input, weights, hidden, options);
     if (next != nullptr) {
       append_state(next->hidden, result.hidden);
       append_state(next->cell, result.cell);
@@ -72,8 +72,10 @@ Tensor Recurrent::run(const Tensor& x, const LSTMState& state, const Tensor& len
   Tensor y = x;
   for (int layer = 0; layer < options_.layers; ++layer) {
     if (layer > 0 && options_.dropout > 0 && training()) y = dropout(y, options_.dropout);
-    const Tensor onward = next_pass(y, /*reverse=*/false);
-    y = options_.bidirectional ? concat({onward, next_pass(y, /*reverse=*/true)}, -1) : onward;
+    const Tensor table = layer == 0 ? embedding : Tensor();
+    const Tensor onward = next_pass(y, {lengths, /*reverse=*/false, table});
+    y = options_.bidirectional ? concat({onward, next_pass(y, {lengths, /*reverse=*/true, table})}, -1)
+                               : onward;
   }
   return y;
 }

@@ -1,5 +1,7 @@
 #include <gradtape/nn/sequential.hpp>
 
+#include "layers/shortcuts.hpp"
+
 namespace gradtape::nn {
 
 Tensor Sequential::forward(const Tensor& x) const { return forward_first(x, size()); }
@@ -10,7 +12,12 @@ Tensor Sequential::forward_first(const Tensor& x, std::int64_t count) const {
   }
   const auto end = (count < 0 ? children().end() : children().begin()) + count;
   Tensor y = x;
-  for (auto child = children().begin(); child != end; ++child) y = (*child->module)(y);
+  for (auto child = children().begin(); child != end;) {
+    const auto ahead = [&](int i) { return i < end - child ? child[i].module.get() : nullptr; };
+    Shortcuts::Taken taken = Shortcuts::take({ahead(0), ahead(1), ahead(2)}, y);
+    y = taken.layers == 0 ? (*child->module)(y) : std::move(taken.output);
+    child += std::max(taken.layers, 1);
+  }
   return y;
 }
 

@@ -157,10 +157,11 @@ class Attender {
   }
   /// For each query, the keys' rows weighted by `pairs`.
   void sum_over_keys(const T* pairs, Matrix<const T> rows, Index width, Matrix<T> sums) const {
-    for_each_stair([&](Index key, Index keys, Index query) {
-      product({pairs + key * row_step + query, 1, row_step}, rows.at(key, 0), sums.at(first_ + query, 0),
-              count() - query, width, keys, query > 0);
-    });
+    const Index step = reach(0) < reach(count() - 1) ? stair : block;
+    for (Index query = 0; query < count(); query += step) {
+      product({pairs + query, 1, row_step}, rows, sums.at(first_ + query, 0), std::min(step, count() - query),
+              width, reach(query), false);
+    }
   }
   /// For each key, the queries' rows weighted by `pairs`.
   void sum_over_queries(const T* pairs, Matrix<const T> rows, Index width, Matrix<T> sums) const {

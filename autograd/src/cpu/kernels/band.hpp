@@ -3,10 +3,10 @@
 // What the convolution kernels share: a few rows of images, copied with their padding into scratch,
 // where the register tile reads every tap of every pixel at a fixed offset. Nothing is unfolded.
 
+#include "cpu/convolution_plan.hpp"
 #include "cpu/kernels/carver.hpp"
 #include "cpu/kernels/moves.hpp"
 #include "cpu/kernels/register_tile.hpp"
-#include "cpu/window.hpp"
 
 namespace gradtape::detail::cpu {
 
@@ -116,11 +116,6 @@ class Band {
   Index* starts_;
   Index first_row_ = 0;
 };
-
-/// Whether each of several groups has one channel in and one out. A vector then spans the groups.
-inline bool is_depthwise(const Window& window, Index in_channels, Index out_channels) {
-  return window.groups > 1 && in_channels == window.groups && out_channels == window.groups;
-}
 
 /// Whether an array of images can be read image by image.
 inline bool has_images_in_order(const Layout& images) {

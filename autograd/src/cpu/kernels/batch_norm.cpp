@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "cpu/kernels/families.hpp"
+#include "cpu/kernels/pooling_windows.hpp"
 #include "cpu/kernels/row_blocks.hpp"
 
 namespace gradtape::detail::cpu {
@@ -162,21 +163,77 @@ void run_batch_norm_sums(const Launch& launch, Range range) {
   });
 }
 
-/// Operands: x, the gradient by y, mean, inverse deviation, weight, the gradients by bias and weight.
+/// What gives the gradient by x, in some channels.
+template <class T>
+struct Pullback {
+  /// Operands: x, the gradient by y, mean, inverse deviation, weight, the gradients by bias and weight.
+  static auto of_channels(const Launch& launch) {
+    const auto in = [&](std::size_t i) { return launch.in[i].as<T>(); };
+    const Index channels = launch.in[2].size();
+    return [mean = in(2), inverse = in(3), weight = in(4), by_bias = in(5), by_weight = in(5) + channels,
+            share = static_cast<T>(channels) / static_cast<T>(launch.in[0].size())](auto piece) {
+      return Pullback{piece(mean), piece(inverse) * piece.or_else(weight, 1), piece(by_bias) * share,
+                      piece(by_weight) * share * piece(inverse)};
+    };
+  }
+  GRADTAPE_INLINE Vec<T> operator()(Vec<T> x, Vec<T> grad) const {
+    return (grad - multiply_add(x - mean, slope, offset)) * scale;
+  }
+
+  Vec<T> mean, scale, offset, slope;
+};
+
 void run_batch_norm_gradient(const Launch& launch, Range range) {
   with_real_type(launch.in[0].dtype(), [&]<class T>(T) {
     const LongRows<T> matrix(launch);
-    const auto in = [&](std::size_t i) { return launch.in[i].as<T>(); };
-    const T share = 1 / static_cast<T>(matrix.blocks.rows);
-    const T* mean = matrix.table(0, [&](auto piece) { return piece(in(2)); });
-    const T* scale = matrix.table(1, [&](auto piece) { return piece(in(3)) * piece.or_else(in(4), 1); });
-    const T* offset = matrix.table(2, [&](auto piece) { return piece(in(5)) * share; });
-    const T* slope = matrix.table(
-        3, [&](auto piece) { return piece(in(5) + matrix.blocks.columns) * share * piece(in(3)); });
-    matrix.for_each(range, [=, x = in(0), grad = in(1), out = launch.out[0].as<T>()](Index at, auto piece) {
-      const Vec<T> explained = multiply_add(piece(x + at) - piece(mean), piece(slope), piece(offset));
-      piece.store(out + at, (piece(grad + at) - explained) * piece(scale));
+    const auto pullback = Pullback<T>::of_channels(launch);
+    const T* mean = matrix.table(0, [&](auto piece) { return pullback(piece).mean; });
+    const T* scale = matrix.table(1, [&](auto piece) { return pullback(piece).scale; });
+    const T* offset = matrix.table(2, [&](auto piece) { return pullback(piece).offset; });
+    const T* slope = matrix.table(3, [&](auto piece) { return pullback(piece).slope; });
+    matrix.for_each(range, [=, x = launch.in[0].as<T>(), grad = launch.in[1].as<T>(),
+                            out = launch.out[0].as<T>()](Index at, auto piece) {
+      const Pullback<T> pull{piece(mean), piece(scale), piece(offset), piece(slope)};
+      piece.store(out + at, pull(piece(x + at), piece(grad + at)));
     });
+  });
+}
+
+/// The same, from the gradient by a max pooling of y. A last operand has the taps that won, and the
+/// attributes are a Window.
+void run_pooled_gradient(const Launch& launch, Range images) {
+  with_real_type(launch.in[0].dtype(), [&]<class T>(T) {
+    const auto pullback = Pullback<T>::of_channels(launch);
+    const T* x = launch.in[0].as<T>();
+    const T* grad = launch.in[1].as<T>();
+    const T* winners = launch.in[6].as<T>();
+    T* out = launch.out[0].as<T>();
+    const bool writes_once = windows_tile_images(launch, launch.in[1]);
+    // Otherwise each pixel first gets what it would if it won no window, just ahead of the windows.
+    const Index channels = launch.in[0].shape(1);
+    const Index image_size = launch.out[0].size() / launch.out[0].shape(0);
+    Index filled = (writes_once ? images.end : images.begin) * image_size;
+    const auto fill_up_to = [&](Index end) {
+      if (filled >= end) return;
+      for_each_piece<T>(channels, [=](auto piece) {
+        const Pullback<T> pull = pullback(piece);
+        for (Index at = filled; at < end; at += channels) piece.store(out + at, pull(piece(x + at), 0));
+      });
+      filled = end;
+    };
+    const auto spread = [=](auto piece) {
+      return [=, pull = pullback(piece)](const Taps& taps, Index at) {
+        const Vec<T> incoming = piece(grad + at);
+        const Vec<T> winner = piece(winners + at);
+        taps.for_each([&](Index offset, Index tap) {
+          const Vec<T> share = only_where(winner == tap, incoming);
+          piece.store(out + offset, writes_once ? pull(piece(x + offset), share)
+                                                : multiply_add(share, pull.scale, piece(out + offset)));
+        });
+      };
+    };
+    for_each_window<T>(launch, launch.in[1], images, spread, fill_up_to);
+    fill_up_to(images.end * image_size);
   });
 }
 
@@ -192,6 +249,7 @@ constexpr std::array batch_norm_kernels{
     Kernel{"batch_norm", by_long_rows<1, 3>, run_batch_norm},
     Kernel{"batch_norm_sums", by_long_rows<0b11, 4>, run_batch_norm_sums},
     Kernel{"batch_norm'", by_long_rows<0b11, 5>, run_batch_norm_gradient},
+    Kernel{"batch_norm_max_pool2d'", pooling_work<0b1000011>, run_pooled_gradient},
 };
 
 }  // namespace

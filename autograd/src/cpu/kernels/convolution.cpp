@@ -3,7 +3,6 @@
 
 #include "cpu/kernels/band.hpp"
 #include "cpu/kernels/families.hpp"
-#include "cpu/kernels/product.hpp"
 #include "cpu/kernels/spans.hpp"
 #include "cpu/matmul_plan.hpp"
 
@@ -25,7 +24,7 @@ class Convolver {
         places_(scratch_.take<Place>(band_.most_rows * band_.width)),
         segments_(scratch_.take<Segment>(window_.taps())),
         outputs_(launch.out[0].shape(1)),
-        depthwise_(is_depthwise(window_, band_.channels, outputs_)) {}
+        depthwise_(is_depthwise(window_.groups, band_.channels, outputs_)) {}
 
   /// With enough images a row is one of them, so that it can be chained. Otherwise it is a row of one.
   [[nodiscard]] Index rows_per_row() const { return launch_.out[0].shape(0) >= 8 ? band_.height : 1; }
@@ -148,69 +147,9 @@ void run_convolution(const Launch& launch, Range rows) {
   with_real_type(launch.out[0].dtype(), [&]<class T>(T) { Convolver<T, IsTransposed>(launch).run(rows); });
 }
 
-/// The operand is the weights as [groups, outputs, inputs, taps], with consecutive taps, which the attribute
-/// says to reverse. They become panels of [taps, inputs, panel_width] or, if depthwise, [taps, groups]. A row
-/// is a panel.
-struct FilterPanels {
-  explicit FilterPanels(const View& w)
-      : groups(w.shape(0)),
-        outputs(w.shape(1)),
-        inputs(w.shape(2)),
-        taps(w.shape(3)),
-        per_group(
-            divide_up(outputs, w.dtype() == DType::float32 ? tile_columns<float> : tile_columns<double>)),
-        inputs_at_once(divide_up(144, taps)),
-        depthwise(groups > 1 && outputs == 1 && inputs == 1) {}
-  Index groups, outputs, inputs, taps, per_group, inputs_at_once;
-  bool depthwise;
-};
-
-Work pack_filters_work(const Launch& launch) {
-  const FilterPanels panels(launch.in[0]);
-  return {.rows = panels.depthwise ? 1 : panels.groups * panels.per_group,
-          .flops = 8.0 * static_cast<double>(launch.in[0].size()),
-          .scratch = static_cast<std::size_t>(panels.inputs_at_once * panels.taps * tile_columns<std::byte>)};
-}
-
-void run_pack_filters(const Launch& launch, Range rows) {
-  const View& w = launch.in[0];
-  const FilterPanels p(w);
-  const auto place_of = [&](Index tap) { return launch.attributes[0] != 0 ? p.taps - 1 - tap : tap; };
-  with_real_type(w.dtype(), [&]<class T>(T) {
-    T* out = launch.out[0].as<T>();
-    if (p.depthwise) {
-      const Index width = packed_width(p.groups);
-      return copy_padded<T>({w.as<T>(), 1, w.stride(0)}, p.taps, p.groups, out + place_of(0) * width,
-                            (place_of(1) - place_of(0)) * width);
-    }
-    // A few inputs are turned in the cache, as [inputs, taps, width], and then written out in long runs.
-    T* turned = reinterpret_cast<T*>(launch.scratch);
-    for (Index panel = rows.begin; panel < rows.end; ++panel) {
-      const Index group = panel / p.per_group;
-      const Index first = panel % p.per_group * tile_columns<T>;
-      const Index width = panel_width<T>(p.outputs - first);
-      const T* from = w.as<T>() + group * w.stride(0) + first * w.stride(1);
-      T* to = out + (group * packed_width(p.outputs) + first) * p.taps * p.inputs;
-      for (Index top = 0; top < p.inputs; top += p.inputs_at_once) {
-        const Index inputs = std::min(p.inputs_at_once, p.inputs - top);
-        const Index joined = w.stride(2) == p.taps ? inputs : 1;
-        for (Index c = 0; c < inputs; c += joined) {
-          copy_padded<T>({from + (top + c) * w.stride(2), 1, w.stride(1)}, joined * p.taps,
-                         std::min(width, p.outputs - first), turned + c * p.taps * width, width);
-        }
-        for (Index tap = 0; tap < p.taps; ++tap) {
-          copy_padded<T>({turned + tap * width, p.taps * width, 1}, inputs, width,
-                         to + (place_of(tap) * p.inputs + top) * width, width);
-        }
-      }
-    }
-  });
-}
-
 constexpr std::array convolution_kernels{
     Kernel{"conv2d", convolution_work<false>, run_convolution<false>},
     Kernel{"conv_transpose2d", convolution_work<true>, run_convolution<true>},
-    Kernel{"pack_filters", pack_filters_work, run_pack_filters, /*prepares=*/true},
 };
 
 }  // namespace

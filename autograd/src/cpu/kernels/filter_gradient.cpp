@@ -25,7 +25,7 @@ class FilterGradient {
         inputs_(launch.out[0].shape(1)),
         outputs_(launch.out[0].shape(4)),
         panels_per_group_(divide_up(outputs_ / window_.groups, tile_columns<T>)),
-        depthwise_(is_depthwise(window_, band_.channels, outputs_)),
+        depthwise_(is_depthwise(window_.groups, band_.channels, outputs_)),
         places_(scratch_.take<Place>(window_.taps() * inputs_)),
         segments_(scratch_.take<Segment>(band_.most_rows)),
         packed_(scratch_.take<T>(band_.most_rows * band_.width * tile_columns<T>)) {}

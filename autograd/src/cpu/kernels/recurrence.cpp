@@ -5,7 +5,7 @@
 #include "cpu/kernels/carver.hpp"
 #include "cpu/kernels/families.hpp"
 #include "cpu/kernels/moves.hpp"
-#include "cpu/kernels/product.hpp"
+#include "cpu/kernels/register_tile.hpp"
 #include "cpu/kernels/spans.hpp"
 
 namespace gradtape::detail::cpu {
@@ -113,8 +113,8 @@ struct Gru {
 };
 
 /// What both directions share. Their first operands are the packed weights, the hidden state, the cell (or
-/// nothing), the lengths (or nothing), and an array of [batch, time, ...]. Their first results are the
-/// hidden state and the cell at the other end.
+/// nothing) and the lengths (or nothing). Their first results are the hidden state and the cell at the other
+/// end, and an array of [batch, time, ...].
 template <class Cell, class T>
 struct Recurrent {
   static constexpr Index most_sequences = 48;
@@ -122,13 +122,12 @@ struct Recurrent {
   explicit Recurrent(const Launch& l)
       : launch(l),
         size(l.in[1].shape(1)),
-        steps(l.in[4].shape(1)),
+        steps(l.out[2].shape(1)),
         width(Cell::gates * size),
         gate_row(round_up(width, 32) + 16),
         scratch(l.scratch),
         gates(scratch.take<T>(most_sequences * gate_row)),
-        spare(scratch.take<T>(Cell::saved * size)),
-        product_scratch(scratch.take<std::byte>(most_product_scratch)) {}
+        spare(scratch.take<T>(Cell::saved * size)) {}
 
   [[nodiscard]] Work work() const {
     const Index batch = launch.in[1].shape(0);
@@ -165,21 +164,65 @@ struct Recurrent {
     return launch.in[3].present() && time >= launch.in[3].as<Index>()[sequence];
   }
 
-  /// More operands: the inputs' share of the gates, an optional hidden bias. More results: the outputs and,
-  /// if a gradient will be wanted, each step's starting state and saved values.
+  /// The rows of `view` for one step of some sequences, which lie too far apart for the processor to foresee.
+  [[nodiscard]] Upcoming rows_to_fetch(const View& view, Range block, Index time,
+                                       const Upcoming* then) const {
+    const Index bytes = view.shape(2) * Index{sizeof(T)};
+    return {reinterpret_cast<const std::byte*>(row(view, block.begin, time)), bytes, steps * bytes,
+            round_up(block.end - block.begin, 2), then};
+  }
+
+  /// `product`, with the weights as its B. They are taken in pieces that stay in the L1 cache.
+  void multiply_by_weights(Panel<T> product, Upcoming upcoming) const {
+    constexpr Index most_depth = 128;
+    const Panel<T> whole = product;
+    product.upcoming = &upcoming;
+    for (Index k = 0; k < whole.depth; k += most_depth) {
+      for (Index j = 0; j < whole.columns; j += tile_columns<T>) {
+        product.a = whole.a + k;
+        product.b_depth = panel_width<T>(whole.columns - j);
+        product.b = launch.in[0].as<T>() + j * whole.depth + k * product.b_depth;
+        product.c = whole.c + j;
+        product.columns = std::min(tile_columns<T>, whole.columns - j);
+        product.depth = std::min(most_depth, whole.depth - k);
+        product.bias = whole.bias == nullptr ? nullptr : whole.bias + j;
+        product.accumulate = whole.accumulate || k > 0;
+        multiply_panel(product);
+      }
+    }
+  }
+
+  /// The inputs' share of the gates at one step.
+  [[nodiscard]] T* input_share(Index sequence, Index time) const {
+    if (!launch.in[6].present()) return row(launch.in[4], sequence, time);
+    return launch.in[4].as<T>() + launch.in[6].as<Index>()[sequence * steps + time] * width;
+  }
+
+  /// More operands: the inputs' share of the gates, an optional hidden bias, and optional indices by which
+  /// each step looks its share up. More results: the outputs and, if a gradient will be wanted, each step's
+  /// starting state and saved values.
   void forward(Range batch) const {
     const bool saves = launch.out.size() > 3;
     for_each_step(batch, false, [&](Range block, Index time) {
-      multiply<T>({.a = {state(0, block.begin), size, 1},
-                   .b = {launch.in[0].as<T>()},
-                   .c = gates,
-                   .c_row = gate_row,
-                   .m = block.end - block.begin,
-                   .n = width,
-                   .k = size,
-                   .bias = launch.in[5].as<T>(),
-                   .b_is_packed = true},
-                  product_scratch);
+      std::array<Upcoming, 4> wanted;  // NOLINT(*-member-init)
+      const Upcoming* first = nullptr;
+      auto want = [&, next = wanted.data()](const View& view) mutable {
+        first = &(*next++ = rows_to_fetch(view, block, time, first));
+      };
+      want(launch.out[2]);
+      if (saves) want(launch.out[3]);
+      if (!launch.in[6].present()) want(launch.in[4]);
+      if (saves) want(launch.out[4]);
+      multiply_by_weights({.a = state(0, block.begin),
+                           .a_row = size,
+                           .a_depth = 1,
+                           .c = gates,
+                           .c_row = gate_row,
+                           .rows = block.end - block.begin,
+                           .columns = width,
+                           .depth = size,
+                           .bias = launch.in[5].as<T>()},
+                          *first);
       for (Index b = block.begin; b < block.end; ++b) {
         T* saved = saves ? row(launch.out[4], b, time) : spare;
         if (saves) copy_run(state(0, b), 1, size, row(launch.out[3], b, time));
@@ -188,8 +231,8 @@ struct Recurrent {
           std::fill_n(row(launch.out[2], b, time), size, T{});
           continue;
         }
-        Cell::forward(Step<T>{size, row(launch.in[4], b, time), gates + (b - block.begin) * gate_row,
-                              state(0, b), state(1, b), saved});
+        Cell::forward(Step<T>{size, input_share(b, time), gates + (b - block.begin) * gate_row, state(0, b),
+                              state(1, b), saved});
         copy_run(state(0, b), 1, size, row(launch.out[2], b, time));
       }
     });
@@ -215,16 +258,19 @@ struct Recurrent {
         }
         if (launch.out.size() > 3) copy_run(from_hidden, 1, width, row(launch.out[3], b, time));
       }
-      multiply<T>({.a = {gates, gate_row, 1},
-                   .b = {launch.in[0].as<T>()},
-                   .c = state(0, block.begin),
-                   .c_row = size,
-                   .m = block.end - block.begin,
-                   .n = size,
-                   .k = width,
-                   .accumulate = true,
-                   .b_is_packed = true},
-                  product_scratch);
+      const Index next = std::clamp<Index>(launch.attributes[0] != 0 ? time + 1 : time - 1, 0, steps - 1);
+      const Upcoming grads = rows_to_fetch(launch.in[4], block, next, nullptr);
+      const Upcoming results = rows_to_fetch(launch.out[2], block, next, &grads);
+      multiply_by_weights({.a = gates,
+                           .a_row = gate_row,
+                           .a_depth = 1,
+                           .c = state(0, block.begin),
+                           .c_row = size,
+                           .rows = block.end - block.begin,
+                           .columns = size,
+                           .depth = width,
+                           .accumulate = true},
+                          rows_to_fetch(launch.in[6], block, next, &results));
     });
   }
 
@@ -233,7 +279,6 @@ struct Recurrent {
   Carver scratch;
   T* gates;
   T* spare;
-  std::byte* product_scratch;
 };
 
 template <class Cell, bool IsBackward>

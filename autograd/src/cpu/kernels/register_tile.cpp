@@ -69,12 +69,10 @@ GRADTAPE_INLINE void multiply_tile(const Panel<T>& p, const T* strip, T* c, cons
 template <class T, int Rows, int Vectors, bool Ragged>
 GRADTAPE_INLINE void choose_height(const Panel<T>& p, const T* strip, T* c, const Place* places, Index last,
                                    Index rows) {
-  if constexpr (Rows == tile_rows && Vectors == tile_vectors && !Ragged) {
+  if constexpr (Rows >= tile_rows - 1 && Vectors == tile_vectors && !Ragged) {
     if (rows == Rows && p.upcoming != nullptr && p.upcoming->runs >= 2) {
       multiply_tile<T, Rows, Vectors, Ragged, true>(p, strip, c, places, last);
-      p.upcoming->next += 2 * p.upcoming->stride;
-      p.upcoming->runs -= 2;
-      return;
+      return p.upcoming->take_two();
     }
   }
   if (rows == Rows) return multiply_tile<T, Rows, Vectors, Ragged>(p, strip, c, places, last);

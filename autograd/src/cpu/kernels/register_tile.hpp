@@ -44,6 +44,13 @@ struct Upcoming {
   Index bytes;
   Index stride;
   Index runs;
+  const Upcoming* then = nullptr;  ///< what to fetch after these
+
+  void take_two() {
+    next += 2 * stride;
+    runs -= 2;
+    if (runs < 2 && then != nullptr) *this = *then;
+  }
 };
 
 /// `C = A · B`, plus `bias` on each row or plus what C held, for at most `tile_columns` columns.

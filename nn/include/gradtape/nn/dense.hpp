@@ -32,6 +32,10 @@ class Embedding : public Module {
   Parameter& weight;  ///< [count, width], at first standard normal
 
  private:
+  friend struct Shortcuts;
+  /// `rows`, which are those of `weight` at `indices`, with no gradient through the padding's.
+  [[nodiscard]] Tensor without_padding_gradient(const Tensor& rows, const Tensor& indices) const;
+
   EmbeddingOptions options_;
 };
 

@@ -4,6 +4,7 @@
 // the statistics are taken over. `weight` starts as ones and `bias` as zeros; without `affine` both
 // are empty handles.
 
+#include <gradtape/neural.hpp>
 #include <gradtape/nn/module.hpp>
 #include <optional>
 
@@ -28,6 +29,10 @@ class BatchNorm : public Module {
   Parameter& num_batches_tracked;
 
  private:
+  friend struct Shortcuts;
+  /// Checks a training batch, and moves the running statistics towards those that `normalize` finds.
+  [[nodiscard]] Tensor train_on(const Tensor& x, const std::function<BatchNormalized()>& normalize) const;
+
   BatchNormOptions options_;
 };
 

@@ -22,6 +22,8 @@ class WindowPool : public Module {
   WindowPool& operator=(WindowPool&&) noexcept = default;
 
  private:
+  friend struct Shortcuts;
+
   Op op_;
   int axes_;
   Size2 kernel_;

@@ -32,11 +32,13 @@ class Recurrent : public Module {
   Recurrent(Cell cell, std::int64_t in, std::int64_t hidden, RecurrentOptions options);
   Recurrent(Recurrent&&) noexcept = default;
   Recurrent& operator=(Recurrent&&) noexcept = default;
-  /// Sets `*next`, unless it is null.
-  [[nodiscard]] Tensor run(const Tensor& x, const LSTMState& state, const Tensor& lengths,
-                           LSTMState* next) const;
+  /// Sets `*next`, unless it is null. With an `embedding`, `x` is indices into it.
+  [[nodiscard]] Tensor run(const Tensor& x, const LSTMState& state, const Tensor& lengths, LSTMState* next,
+                           const Tensor& embedding = {}) const;
 
  private:
+  friend struct Shortcuts;
+
   /// One direction of one layer.
   struct Pass {
     Parameter& weight_ih;

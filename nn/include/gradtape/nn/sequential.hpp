@@ -8,6 +8,9 @@ namespace gradtape::nn {
 ///
 ///     nn::Sequential model(nn::Dense(784, 256), nn::ReLU());
 ///     nn::Dense& head = model.add(nn::Dense(256, 10));
+///
+/// Some neighbours are run together, which is faster and changes only the rounding: `BatchNorm` or `ReLU`
+/// with a `MaxPool2d`, and `Embedding` with an `LSTM` or `GRU`.
 class Sequential : public Module {
  public:
   Sequential() = default;
