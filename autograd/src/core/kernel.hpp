@@ -66,6 +66,22 @@ struct View {
   [[nodiscard]] bool present() const { return layout != nullptr; }
 };
 
+/// Runs of memory that will be wanted soon. A matrix product leaves the memory idle, so it fetches two of
+/// them with each tile that it computes. Asked for all at once, most lines would be dropped.
+struct Upcoming {
+  const std::byte* next;
+  Index bytes;
+  Index stride;
+  Index runs;
+  const Upcoming* then = nullptr;  ///< what to fetch after these
+
+  void take_two() {
+    next += 2 * stride;
+    runs -= 2;
+    if (runs < 2 && then != nullptr) *this = *then;
+  }
+};
+
 struct Launch {
   /// The most operands and results, together.
   static constexpr std::size_t most_views = 24;
@@ -74,6 +90,7 @@ struct Launch {
   std::span<const View> out;
   const Attributes& attributes;
   std::byte* scratch = nullptr;  ///< `Work::scratch` bytes of this thread's own, aligned to 64
+  Upcoming* upcoming = nullptr;  ///< what the next kernels will want, if `Work::fetches`
 };
 
 struct Range {
@@ -94,6 +111,7 @@ struct Work {
   Index unit = 1;            ///< every call must start at a multiple of this many rows
   unsigned row_inputs = 0;   ///< one bit for each row-wise operand
   bool row_outputs = false;  ///< whether every result is row-wise
+  bool fetches = false;      ///< whether it has time to fetch memory for other kernels
   double flops = 0;          ///< a rough count, which decides whether threads pay
   std::size_t scratch = 0;   ///< bytes for each thread
 };

@@ -47,7 +47,8 @@ struct Matmul : MatmulPlan {
             .n = columns.end - columns.begin,
             .k = k,
             .bias = launch.in[2].present() ? launch.in[2].as<T>() + columns.begin : nullptr,
-            .b_is_packed = is_packed};
+            .b_is_packed = is_packed,
+            .upcoming = launch.upcoming};
   }
 
   template <class T, class F>
@@ -93,6 +94,7 @@ Work matmul_work(const Launch& launch) {
   work.stint = p.batches >= 8 ? p.m : Index{p.is_weight_gradient() ? 8 : 4} * tile_rows;
   work.row_inputs = chains && launch.in[0].layout->contiguous && launch.attributes[0] == 0 ? 1 : 0;
   work.row_outputs = chains;
+  work.fetches = true;
   return work;
 }
 
@@ -193,7 +195,8 @@ MatrixProduct<T> block_product(const Launch& launch, Index first) {
           .c_row = b.shape(1),
           .m = a.shape(1),
           .n = b.shape(1),
-          .k = std::min(block, a.shape(0) - first)};
+          .k = std::min(block, a.shape(0) - first),
+          .upcoming = launch.upcoming};
 }
 
 Work matmul_blocks_work(const Launch& launch) {

@@ -71,7 +71,7 @@ void multiply_block(const MatrixProduct<T>& p, Range depths, Range columns, T* p
                               .depth = depth,
                               .bias = p.bias == nullptr ? nullptr : p.bias + j,
                               .accumulate = p.accumulate || k > 0,
-                              .upcoming = &upcoming});
+                              .upcoming = upcoming.runs > 0 ? &upcoming : p.upcoming});
     }
   }
 }

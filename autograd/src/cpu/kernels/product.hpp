@@ -29,7 +29,8 @@ struct MatrixProduct {
   Index k;
   const T* bias = nullptr;
   bool accumulate = false;
-  bool b_is_packed = false;  ///< whether `b.data` is what `pack_columns` made of all of B
+  bool b_is_packed = false;      ///< whether `b.data` is what `pack_columns` made of all of B
+  Upcoming* upcoming = nullptr;  ///< fetched unless B needs that itself
 };
 
 /// Copies a [k, n] matrix to rows that lie `to_row` apart. It fills each up to a whole number of vectors,

@@ -37,22 +37,6 @@ struct Place {
   Index c;
 };
 
-/// Runs of memory that will be wanted soon. A tile keeps the multipliers busy and leaves the memory idle, so
-/// it fetches two of them as it goes. Asked for all at once, most lines would be dropped.
-struct Upcoming {
-  const std::byte* next;
-  Index bytes;
-  Index stride;
-  Index runs;
-  const Upcoming* then = nullptr;  ///< what to fetch after these
-
-  void take_two() {
-    next += 2 * stride;
-    runs -= 2;
-    if (runs < 2 && then != nullptr) *this = *then;
-  }
-};
-
 /// `C = A · B`, plus `bias` on each row or plus what C held, for at most `tile_columns` columns.
 /// Strides count elements.
 template <class T>
