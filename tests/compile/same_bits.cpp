@@ -38,13 +38,14 @@ Tensors history_of(unsigned seed, bool is_compiled) {
 
 TEST_CASE(
     "random programs give the same bits under compile, with each pass on and off, at any thread count") {
-  const std::array<Passes, 7> settings{Passes{},
+  const std::array<Passes, 8> settings{Passes{},
                                        {.drop_dead_work = false},
                                        {.merge_repeated_work = false},
                                        {.fuse = false},
                                        {.share_arena = false},
                                        {.reuse_inputs = false},
-                                       {false, false, false, false, false}};
+                                       {false, false, false, false, false},
+                                       {.least_streamed_bytes = 1}};
   for (unsigned seed = 0; seed < 60; ++seed) {
     const Setting alone({}, 1);
     const Tensors expected = history_of(seed, false);
@@ -57,7 +58,12 @@ TEST_CASE(
     };
     for (int threads = 1; threads <= 3; ++threads) check(0, threads, true);
     check(1 + seed % 6, 1 + static_cast<int>(seed / 6 % 3), true);
+    check(7, 1 + static_cast<int>(seed % 3), true);
     check(0, 2, false);
+    // The sweeps and the functions of several ops fuse by themselves, as they do on large tensors.
+    const auto many = detail::most_unfused_elements.exchange(seed % 2 == 0 ? 0 : 256);
+    check(0, 2, false);
+    detail::most_unfused_elements = many;
     // Some results at once, and the others put off.
     const auto none = detail::most_elements_at_once.exchange(seed % 2 == 0 ? 64 : 256);
     check(0, 2, true);

@@ -99,6 +99,26 @@ TEST_CASE("a loss over probabilities refuses logits, and gives the value") {
   CHECK_ERROR(vmap(row_loss)(tensor({{0.5, 0.5}, {7, 0}})), "got 7");
 }
 
+TEST_CASE("among many probabilities, each that the loss depends on is checked, and so are the first rows") {
+  const Tensor labels = zeros({700}, DType::int64);
+  const auto with_bad = [](int row, int column) {
+    return where(reshape(arange(2800), {700, 4}) == 4 * row + column, 1.5, full({700, 4}, 0.25));
+  };
+  CHECK_ERROR(nn::CrossEntropy()(with_bad(699, 0), labels), "got 1.5");
+  CHECK_ERROR(nn::CrossEntropy()(with_bad(200, 3), labels), "got 1.5");
+  CHECK_ERROR(nn::CrossEntropy({.label_smoothing = 0.1})(with_bad(699, 3), labels), "got 1.5");
+  CHECK_ERROR(nn::CrossEntropy()(with_bad(699, 3), one_hot(labels, 4)), "got 1.5");
+  CHECK_CLOSE(nn::CrossEntropy()(with_bad(699, 3), labels), std::log(4.0));
+  CHECK_ERROR(nn::CrossEntropy()(full({2000, 2}, 0.5), floor_divide(arange(2000), 1999) * 2), "got 2");
+}
+
+TEST_CASE("a target may lie in memory otherwise than the prediction") {
+  const Tensor x = permute_dims(rand({2, 3, 4}), {1, 2, 0});
+  const Tensor y = rand({3, 4, 2});
+  CHECK_CLOSE(nn::MSE({.reduction = nn::Reduction::none})(x, y), square(x - y));
+  CHECK_CLOSE(grad([&](const Tensor& target) { return nn::MSE()(x, target); })(y), (y - x) / 12);
+}
+
 TEST_CASE("a label outside the classes is an error that gives it") {
   const Tensor p = full({2, 4}, 0.25);
   const nn::ClassOptions options{.weight = ones({4}), .label_smoothing = 0.1, .ignored_label = -100};

@@ -1,3 +1,5 @@
+#include <gradtape/detail/loss_ops.hpp>
+
 #include "cases.hpp"
 #include "ops/pointwise.hpp"
 
@@ -55,6 +57,7 @@ std::vector<OpCase> pointwise_cases(Extents extents) {
       {"maximum", {any, any}, RESULTS(maximum(x[0], x[1]))},
       {"minimum", {any, row}, RESULTS(minimum(x[0], x[1]))},
       {"clip", {any, {{extents.c}, -1.5, -0.1}, {{}, 0.1, 1.5}}, RESULTS(clip(x[0], x[1], x[2]))},
+      {"huber", {any}, RESULTS(detail::huber(x[0], 0.7))},
       {"certain draws",
        {choice, indices({extents.b}, 0, 4)},
        RESULTS(bernoulli(x[0]), categorical(log(one_hot(x[1], 4))))},

@@ -260,6 +260,24 @@ TEST_CASE("a norm or a spread is right where the squares of the elements overflo
   CHECK_CLOSE(vector_norm(astype(slice(copied, 1, 0, 2), dtype)), in_units(500), relative);
 }
 
+TEST_CASE("a variance is right where the sum of the squares overflows") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const double spike = dtype == DType::float32 ? 1e20 : 1e155;
+  const Tensor x = concat({tensor({spike, -spike}, dtype), zeros({9998}, dtype)});
+  const Tolerance relative{.relative = dtype == DType::float32 ? 1e-6 : 1e-13};
+  CHECK_CLOSE(var(x), tensor(spike / 5000 * spike, DType::float64), relative);
+  CHECK_CLOSE(var(stack({x, x}, 1), 0), full({2}, spike / 5000 * spike, DType::float64), relative);
+  CHECK_CLOSE(grad([](const Tensor& at) { return var(at); })(x), x / 5000, relative);
+}
+
+TEST_CASE("the slope of atan2 is right where the squares of its operands overflow or underflow") {
+  const double unit = GENERATE(1e30, 1e-30);
+  const auto slope = grad([](const Tensor& p) { return atan2(select(p, 0, 0), select(p, 0, 1)); });
+  CHECK_CLOSE(slope(tensor({3 * unit, -4 * unit})), {-0.16 / unit, -0.12 / unit}, {.relative = 1e-6});
+  CHECK_CLOSE(slope(tensor({0, 0})), {0, 0});
+  CHECK_CLOSE(slope(tensor({INFINITY, 1})), {0, 0});
+}
+
 TEST_CASE("a norm is infinite with an infinite element, and exact on subnormals") {
   CHECK_CLOSE(vector_norm(tensor({{1, -INFINITY}, {3e38, 3e38}}), 1), {INFINITY, INFINITY});
   const double least = std::numeric_limits<float>::denorm_min();

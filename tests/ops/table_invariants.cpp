@@ -1,5 +1,6 @@
 // What must not change a case's results: the dtype, the layout, the route, vmap, compile and the threads.
 
+#include "compile/launch.hpp"
 #include "table.hpp"
 
 namespace gradtape::testing {
@@ -115,6 +116,9 @@ void check_bits(const OpCase& c) {
   const Tensors expected = f(inputs);
   set_num_threads(2);
   CHECK(are_identical(f(inputs), expected));
+  const auto many = detail::most_unfused_elements.exchange(1);
+  CHECK(are_identical(f(inputs), expected));
+  detail::most_unfused_elements = many;
   // A program is planned at the second call, and reused at the third. The values take turns, so that what
   // one call leaves in memory cannot pass for the result of the next.
   const auto compiled = compile(f);
@@ -193,7 +197,7 @@ TEST_CASE("vmap acts as a loop does, inside and outside a derivative") {
   });
 }
 
-TEST_CASE("neither compile nor the number of threads changes a bit") {
+TEST_CASE("neither compile, fusion nor the number of threads changes a bit") {
   for (const Extents extents : {small_extents, large_extents, even_extents})
     for_each_case(extents, check_bits);
 }

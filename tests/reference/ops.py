@@ -43,6 +43,7 @@ POINTWISE: dict[str, Case] = {
     "where with numbers": lambda c, x: (torch.where(c, x, 0.5), torch.where(c, 3, x)),
     "astype": lambda x: (x.double(), x.float(), x.long()),
     "certain draws": lambda keep, i: (keep, i),
+    "huber": lambda x: functional.huber_loss(x, x.new_zeros(()).expand_as(x), reduction="none", delta=0.7),
     "softplus": functional.softplus,
     "log_sigmoid": functional.logsigmoid,
     "silu": functional.silu,

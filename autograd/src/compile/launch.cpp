@@ -25,6 +25,55 @@ bool is_put_off(const Launcher& state, std::span<const Input> in, Index size) {
          });
 }
 
+/// Points the launcher at the trace that the open scopes call for.
+void reroute(Launcher& state) {
+  if (state.depth == 0 && state.fusions == 0) {
+    state = {.observer = state.observer};
+    return;
+  }
+  state.trace = state.depth != 0 ? &this_trace() : &fusion_trace();
+  state.most_at_once =
+      (state.depth != 0 ? most_elements_at_once : most_unfused_elements).load(std::memory_order_relaxed);
+}
+
+/// For a scope that ends while an exception is on its way.
+template <class Scope>
+void finish_quietly(Scope& scope) {
+  try {
+    scope.finish();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Out of memory. The work stays pending, and runs when one of its results is needed.
+  }
+}
+
+bool gains_by_fusion(const Kernel& kernel, std::span<const Input> in, std::span<const Array> results,
+                     const Attributes& attributes) {
+  if (kernel.is_pointwise() || kernel.prepares) return true;
+  std::array<View, Launch::most_views> views{};
+  View* next = views.data();
+  for (const Input input : in) next++->layout = input.node == nullptr ? nullptr : &input.node->layout;
+  for (const Array& result : results) next++->layout = &result->layout;
+  const Launch launch{{views.data(), in.size()}, {views.data() + in.size(), results.size()}, attributes};
+  const Work work = kernel.work(launch);
+  return (work.row_inputs != 0 || work.row_outputs) && cpu::is_memory_bound(work, launch);
+}
+
+[[gnu::noinline]] void launch_in_fusion(const Kernel& kernel, std::span<const Input> in,
+                                        std::span<const Array> results, const Attributes& attributes) {
+  if (gains_by_fusion(kernel, in, results, attributes))
+    return fusion_trace().append(kernel, in, results, attributes);
+  fusion_trace().run();
+  launch_on_cpu(kernel, in, results, attributes);
+}
+
+/// At once, but as a program, since only the planner streams a result past the cache.
+[[gnu::noinline]] void launch_streamed(const Kernel& kernel, std::span<const Input> in,
+                                       std::span<const Array> results, const Attributes& attributes) {
+  for (const Array& result : results) result->reserve();
+  launch_in_fusion(kernel, in, results, attributes);
+  fusion_trace().run();
+}
+
 }  // namespace
 
 void launch_on_cpu(const Kernel& kernel, std::span<const Input> in, std::span<const Array> results,
@@ -47,7 +96,12 @@ void launch(const Kernel& kernel, std::span<const Input> in, std::span<const Arr
   if (has_accelerator() && has_remote(in)) [[unlikely]] {
     accelerator.load()->launch(kernel, in, results, attributes);
   } else if (is_put_off(state, in, results[0]->layout.size)) {
-    state.trace->append(kernel, in, results, attributes);
+    if (state.depth != 0)
+      state.trace->append(kernel, in, results, attributes);
+    else
+      launch_in_fusion(kernel, in, results, attributes);
+  } else if (results[0]->layout.bytes() >= Passes().least_streamed_bytes) [[unlikely]] {
+    launch_streamed(kernel, in, results, attributes);
   } else {
     launch_on_cpu(kernel, in, results, attributes);
   }
@@ -72,25 +126,35 @@ void fence() {
 }
 
 Deferral::Deferral() {
-  launcher.trace = &this_trace();
   ++launcher.depth;
+  reroute(launcher);
 }
 
 void Deferral::finish() {
   open_ = false;
   if (--launcher.depth != 0) return;
-  std::exchange(launcher.trace, nullptr)->run();
+  reroute(launcher);
+  this_trace().run();
   if (has_accelerator()) accelerator.load()->trace().run();
 }
 
 Deferral::~Deferral() {
-  if (!open_) return;
-  try {
-    finish();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // Out of memory while another exception is on its way. The work stays pending, and runs when
-    // one of its results is needed.
-  }
+  if (open_) finish_quietly(*this);
+}
+
+Fusion::Fusion() {
+  if (launcher.fusions++ == 0 && launcher.depth == 0) reroute(launcher);
+}
+
+void Fusion::finish() {
+  open_ = false;
+  if (--launcher.fusions != 0 || launcher.depth != 0) return;
+  reroute(launcher);
+  fusion_trace().run();
+}
+
+Fusion::~Fusion() {
+  if (open_) finish_quietly(*this);
 }
 
 }  // namespace gradtape::detail

@@ -1,8 +1,9 @@
 #pragma once
 
-// The one way to run a kernel: at once or, inside `compile`, later.
+// The one way to run a kernel: at once or, inside `compile` or a `Fusion`, later.
 
 #include <initializer_list>
+#include <limits>
 #include <span>
 
 #include "core/array.hpp"
@@ -28,25 +29,42 @@ class LaunchObserver;
 /// once, unless it has to wait for an operand. Tests lower this, to send their small tensors through the
 /// planner.
 inline constinit std::atomic<Index> most_elements_at_once{64};
+/// The same in a `Fusion`, which plans each program at first sight. A larger result outgrows a core's cache.
+inline constinit std::atomic<Index> most_unfused_elements{Index{1} << 17};
 
 inline bool is_pending(Node& node) { return node.owner().pending.load(std::memory_order_acquire) != nullptr; }
 
 /// What happens to this thread's launches.
 struct Launcher {
-  Trace* trace = nullptr;  ///< null outside `compile`
+  Trace* trace = nullptr;  ///< null outside `compile` and any `Fusion`
   LaunchObserver* observer = nullptr;
-  int depth = 0;  ///< of calls to compiled functions
+  Index most_at_once = std::numeric_limits<Index>::max();
+  int depth = 0;    ///< of calls to compiled functions
+  int fusions = 0;  ///< that are open
 
   /// Whether a result of `size` elements is put off, even though its operands are ready.
-  [[nodiscard, gnu::always_inline]] bool defers(Index size) const {
-    return trace != nullptr && size > most_elements_at_once.load(std::memory_order_relaxed);
-  }
+  [[nodiscard, gnu::always_inline]] bool defers(Index size) const { return size > most_at_once; }
   /// Whether such a launch is neither put off nor watched, and can only go to the CPU.
   [[nodiscard, gnu::always_inline]] bool is_direct(Index size) const {
     return !defers(size) && observer == nullptr && !has_accelerator();
   }
 };
 inline constinit thread_local Launcher launcher;
+
+/// While one lives outside `compile`, large launches that are bound by memory are put off, so that a run of
+/// them passes over it once. They run when any other large launch comes, or the outermost one ends.
+class Fusion {
+ public:
+  Fusion();
+  Fusion(const Fusion&) = delete;
+  Fusion& operator=(const Fusion&) = delete;
+  ~Fusion();
+  /// Ends it early, where a failure to allocate can still be thrown.
+  void finish();
+
+ private:
+  bool open_ = true;
+};
 
 /// Fills `results`, which are fresh from `unreserved` and dense.
 void launch(const Kernel& kernel, std::span<const Input> in, std::span<const Array> results,

@@ -15,6 +15,7 @@ struct Passes {
   bool fuse = true;
   bool share_arena = true;
   bool reuse_inputs = true;
+  std::size_t least_streamed_bytes = std::size_t{32} << 20;  ///< a result this large outgrows the last cache
 };
 
 /// Instructions that run together: each thread takes its own rows through all of them, a few rows at
@@ -84,6 +85,8 @@ void merge_repeated_work(Graph& graph);
 void drop_dead_work(Graph& graph);
 /// Sets `work` and `groups`.
 void schedule(Plan& plan, bool fuse);
+/// Adds instructions to the groups, for each result of at least `least_bytes` that leaves its own.
+void stream_results(Plan& plan, std::size_t least_bytes);
 /// Sets `phases`, and how each group is cut.
 void divide_work(Plan& plan, bool fuse);
 /// Sets `places` and the sizes.

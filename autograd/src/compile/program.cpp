@@ -53,7 +53,7 @@ void Program::bind_arguments(std::span<const Array> buffers, std::span<const Ind
     std::swap(buffers[heir]->block, buffers[donor]->block);
     bases_[heir] = bases_[donor];
   }
-  std::byte** next = &bases_[buffers.size()];
+  std::byte** next = &bases_[plan_.places.size()];
   *next++ = arena;
   for (const auto& [from, offset] : shifted_) *next++ = bases_[from.base] + from.offset + offsets[offset];
 }
@@ -129,6 +129,7 @@ void Program::run_on(int most_threads, std::span<const Array> buffers, std::span
     for (const BoundGroup& bound : groups)
       run_share(bound, threads == 1 ? Range{0, bound.group->rows} : share_in(*bound.group, thread, threads),
                 worker);
+    cpu::finish_streaming();
   };
   if (most_threads == 1) return run_groups(groups_, 0, 1);
   for (const Phase& phase : plan_.phases) {

@@ -7,15 +7,20 @@
 
 namespace gradtape::detail {
 
+enum class Planning : unsigned char {
+  on_repeat,       ///< planning pays only for what repeats
+  at_first_sight,  ///< for a few large ops, whose program is used unless it takes more memory than they would
+};
+
 /// One thread's programs, by key. The one that has gone unused the longest makes way for a new one.
 class ProgramCache {
  public:
   static constexpr std::size_t most_programs = 64;
   static constexpr std::size_t most_key_words = std::size_t{1} << 20;
 
-  /// Runs the program for `key`. Returns false, having changed nothing, if the key is new (planning
-  /// pays only for what repeats) or if there is not the memory to plan it and run it in one piece.
-  bool try_to_run(Key key, std::span<const Array> buffers, std::span<const Index> offsets);
+  /// Runs the program for `key`. Returns false, having changed nothing, if `planning` says so or if there is
+  /// not the memory to plan it and run it in one piece.
+  bool try_to_run(Key key, Planning planning, std::span<const Array> buffers, std::span<const Index> offsets);
 
   /// The program that ran last, or null.
   [[nodiscard]] const Program* latest() const {
@@ -36,10 +41,12 @@ class ProgramCache {
   struct Entry {
     std::uint64_t hash;
     std::vector<Index> key;
-    std::unique_ptr<Program> program;
+    std::unique_ptr<Program> program;  ///< null if it is not to be used
   };
 
-  Program* find_or_plan(Key key);
+  bool was_seen(std::uint64_t hash);
+  [[nodiscard]] std::unique_ptr<Program> program_for(Key key, Planning planning) const;
+  Program* find_or_plan(Key key, Planning planning);
 
   std::vector<Entry> entries_;  // the most recently used first
   std::array<std::uint64_t, 256> seen_{};

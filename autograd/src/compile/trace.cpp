@@ -7,7 +7,16 @@
 
 namespace gradtape::detail {
 
+namespace {
+
+struct FusionTrace : Trace {
+  FusionTrace() : Trace(Planning::at_first_sight) {}
+};
+
+}  // namespace
+
 Trace& this_trace() { return PerThread<Trace>::get(); }
+Trace& fusion_trace() { return PerThread<FusionTrace>::get(); }
 
 /// After this, appending one instruction and finishing the key cannot fail.
 [[gnu::noinline]] void Trace::make_room() {
@@ -73,7 +82,8 @@ void Trace::append(const Kernel& kernel, std::span<const Input> in, std::span<co
     if (work != nullptr && work != this) work->run();
   }
   const std::lock_guard lock(lock_);
-  if (instructions_ >= most_instructions || instructions_done_ != 0) run_locked();
+  const int most = planning_ == Planning::on_repeat ? most_instructions : most_fused_instructions;
+  if (instructions_ >= most || instructions_done_ != 0) run_locked();
   if (word_count_ + KeyWriter::most_words_per_instruction + buffers_.size() + 2 > words_.size() ||
       buffers_.size() + Launch::most_views > buffers_.capacity() ||
       offsets_.size() + Launch::most_views > offsets_.capacity()) {
@@ -141,12 +151,19 @@ void Trace::run_unplanned(Key key) {
   }
 }
 
+bool Trace::has_wanted_result() const {
+  return std::any_of(buffers_.begin(), buffers_.end(), [&](const Array& buffer) {
+    return buffer && buffer->owners() > 1 && buffer->pending.load(std::memory_order_relaxed) == this;
+  });
+}
+
 void Trace::run_locked() {
   if (instructions_ == 0) return;
   const Key key = finish_key();
-  if (instructions_done_ != 0 ||
-      !(run_elsewhere(key, buffers_, offsets_) || cache_.try_to_run(key, buffers_, offsets_)))
-    run_unplanned(key);
+  const bool has_run = instructions_done_ == 0 && (run_elsewhere(key, buffers_, offsets_) ||
+                                                   cache_.try_to_run(key, planning_, buffers_, offsets_));
+  // Work that failed before, and that nobody waits for, must not fail again in the name of another call.
+  if (!has_run && has_wanted_result()) run_unplanned(key);
   for (const Array& buffer : buffers_) {
     if (buffer && buffer->pending.load(std::memory_order_relaxed) == this) {
       buffer->pending.store(nullptr, std::memory_order_release);

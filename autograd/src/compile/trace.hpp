@@ -19,7 +19,10 @@ class Trace : public Pending {
   /// A longer trace is cut, which bounds the time and memory of planning.
   static constexpr int most_instructions = 8192;
 
-  Trace() = default;
+  /// The same for a `Fusion`, where a small op should not wait long behind a large one.
+  static constexpr int most_fused_instructions = 64;
+
+  explicit Trace(Planning planning = Planning::on_repeat) : planning_(planning) {}
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
   virtual ~Trace() = default;
@@ -57,9 +60,11 @@ class Trace : public Pending {
   [[nodiscard]] Argument& find_argument(const Node* owner);
   void write_operand(KeyWriter& key, Node& node);
   [[nodiscard]] Key finish_key();
+  [[nodiscard]] bool has_wanted_result() const;
   void run_locked();
   void run_unplanned(Key key);
 
+  Planning planning_;
   SpinLock lock_;
   std::vector<Index> words_;
   std::size_t word_count_ = 0;
@@ -76,6 +81,8 @@ class Trace : public Pending {
   int instructions_done_ = 0;  // by an unplanned run that then failed
 };
 
+/// This thread's trace for `compile`, and the one for a `Fusion`. Each has its own programs.
 Trace& this_trace();
+Trace& fusion_trace();
 
 }  // namespace gradtape::detail

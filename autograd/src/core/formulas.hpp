@@ -50,6 +50,13 @@ inline constexpr double two_over_root_pi = 1.128379167095512573896;
 inline constexpr double root_two_over_pi = two_over_root_pi * root_half;
 inline constexpr double gelu_cubic = 0.044715;
 
+/// `a / (a² + b²)`, and 0 at the origin. The scale cancels, and keeps the squares in range.
+template <class T>
+T over_squared_length(const T& a, const T& b) {
+  const T scale = 1 / (abs(a) + abs(b) + 1e-37);
+  return chain(chain(a, scale), scale / (square(a * scale) + square(b * scale)));
+}
+
 // clang-format off
 
 /// Calls `define(name, domain, cost, value, partials...)` for each op.
@@ -132,6 +139,13 @@ constexpr void for_each(Define&& define) {
          [](auto x, auto low, auto high, _) { return where(low <= x && x <= high, 1.0, 0.0); },
          [](auto x, auto low, auto high, _) { return where(x < low && low <= high, 1.0, 0.0); },
          [](auto x, auto low, auto high, _) { return where(high < x || high < low, 1.0, 0.0); });
+  define("huber", real, cheap,
+         [](auto x, auto delta) {
+           const auto slope = minimum(maximum(x, -delta), delta);
+           return slope * multiply_add(-0.5, slope, x);
+         },
+         [](auto x, auto delta, _) { return where(x < -delta, -delta, where(x > delta, delta, x)); },
+         zero);
 
   // Powers and logarithms
   define("sqrt", real, division, [](auto x) { return sqrt(x); }, [](_, auto y) { return 0.5 / y; });
@@ -152,8 +166,8 @@ constexpr void for_each(Define&& define) {
   define("acos", real, costly, [](auto x) { return acos(x); }, [](auto x, _) { return -1 / sqrt((1 - x) * (1 + x)); });
   define("atan", real, costly, [](auto x) { return atan(x); }, [](auto x, _) { return 1 / (1 + square(x)); });
   define("atan2", real, costly, [](auto a, auto b) { return atan2(a, b); },
-         [](auto a, auto b, _) { return chain(b, 1 / (square(a) + square(b))); },
-         [](auto a, auto b, _) { return chain(-a, 1 / (square(a) + square(b))); });
+         [](auto a, auto b, _) { return over_squared_length(b, a); },
+         [](auto a, auto b, _) { return -over_squared_length(a, b); });
   define("sinh", real, costly, [](auto x) { return sinh(x); }, [](auto x, _) { return cosh(x); });
   define("cosh", real, costly, [](auto x) { return cosh(x); }, [](auto x, _) { return sinh(x); });
   define("tanh", real, costly, [](auto x) { return tanh(x); }, [](_, auto y) { return one_minus_square(y); });
@@ -172,6 +186,8 @@ constexpr void for_each(Define&& define) {
   define("sigmoid", real, costly, [](auto x) { return sigmoid(x); }, [](_, auto y) { return y * (1 - y); });
   define("softplus", real, costly, [](auto x) { return maximum(x, 0) + log1p(exp(-abs(x))); },
          [](auto x, _) { return sigmoid(x); });
+  define("log_sigmoid", real, costly, [](auto x) { return minimum(x, 0) - log1p(exp(-abs(x))); },
+         [](auto x, _) { return sigmoid(-x); });
   define("silu", real, costly, [](auto x) { return chain(x, sigmoid(x)); },
          [](auto x, _) {
            const auto s = sigmoid(x);

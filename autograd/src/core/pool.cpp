@@ -70,17 +70,21 @@ void Pool::give_back_workspace(std::span<std::byte> block) noexcept {
   use.cached += block.size();
 }
 
+void Pool::evict(std::size_t index, std::size_t most_cached) noexcept {
+  while (free_[index] != nullptr && use.cached > most_cached) {
+    FreeBlock* block = std::exchange(free_[index], free_[index]->next);
+    const std::size_t bytes = block->bytes;
+    use.cached -= bytes;
+    drop_pages(block, bytes);
+    free_block(block, bytes);
+  }
+}
+
 void Pool::release(bool only_idle) noexcept {
   if (!std::exchange(workspace_is_wanted_, false) || !only_idle) drop_workspace();
   for (std::size_t index = 0; index < classes; ++index) {
     if (std::exchange(wanted_[index], false) && only_idle) continue;
-    while (FreeBlock* block = free_[index]) {
-      free_[index] = block->next;
-      const std::size_t bytes = block->bytes;
-      use.cached -= bytes;
-      drop_pages(block, bytes);
-      free_block(block, bytes);
-    }
+    evict(index, 0);
   }
 }
 
@@ -114,14 +118,8 @@ void* Pool::take_fresh(SizeClass size) {
     // first to go, so that sizes which are not asked for any more leave in the end.
     constexpr std::size_t first_large = classify(huge_page / 8).index;
     const std::size_t room = budget_ - std::min(in_use, budget_ / 2);
-    for (std::size_t turn = 0; size.index >= first_large && turn < classes - first_large; ++turn) {
-      FreeBlock*& list = free_[first_large + (clock_ + turn) % (classes - first_large)];
-      while (list != nullptr && use.cached > room + workspace_.size()) {
-        FreeBlock* unwanted = std::exchange(list, list->next);
-        use.cached -= unwanted->bytes;
-        free_block(unwanted, unwanted->bytes);
-      }
-    }
+    for (std::size_t turn = 0; size.index >= first_large && turn < classes - first_large; ++turn)
+      evict(first_large + (clock_ + turn) % (classes - first_large), room + workspace_.size());
   }
   return block;
 }

@@ -91,6 +91,8 @@ class Pool {
   }
 
   void* take_fresh(SizeClass size);
+  /// Gives the blocks of one class back to the system, while more than `most_cached` bytes are cached.
+  void evict(std::size_t index, std::size_t most_cached) noexcept;
   void drop_workspace() noexcept;
   static void free_block(void* block, std::size_t bytes) noexcept;
 

@@ -4,6 +4,10 @@
 
 #include "cpu/kernel_set.hpp"
 
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
 namespace gradtape::detail::cpu {
 
 namespace {
@@ -38,6 +42,12 @@ void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elem
     for (const TileStep& step : steps)
       run_step(step, pointers, {begin, std::min(begin + tile, elements.end)});
   }
+}
+
+void finish_streaming() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
 }
 
 }  // namespace gradtape::detail::cpu

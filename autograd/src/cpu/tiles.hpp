@@ -39,4 +39,8 @@ inline Access access_of(const Layout& operand, const Layout& result) {
 /// Runs `steps` over `elements`, `tile` of them at a time.
 void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elements, Index tile);
 
+/// Puts this thread's stores that bypassed the cache ahead of any later store, such as one that says it is
+/// done.
+void finish_streaming();
+
 }  // namespace gradtape::detail::cpu

@@ -84,7 +84,7 @@ class BackEnd final : public Accelerator {
     if (expression_of(kernel).empty() && twin_of(kernel.name) == nullptr)
       return launch_on_cpu(kernel, in, results, attributes);
     own.append(kernel, in, results, attributes);
-    if (launcher.trace == nullptr) own.run();
+    if (launcher.depth == 0) own.run();
   }
 
   [[nodiscard]] DeviceTrace& trace() override { return PerThread<DeviceTrace>::get(); }

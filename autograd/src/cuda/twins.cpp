@@ -68,13 +68,13 @@ void start_scatter(const Twin& twin, const Launch& launch) {
   start(twin.function, table.dtype(), launch.in[0].size(), lookup_in(table, launch));
 }
 
-/// Attributes: outer, length, inner and, unless the axis is taken whole, a block's length.
+/// Attributes: outer, length, inner and, unless the axis is taken whole, the blocks' length and count.
 template <bool AllowsWarps>
 void start_along(const Twin& twin, const Launch& launch) {
   const Attributes& a = launch.attributes;
   const device::Axes axes{a[0], a[1], a[2]};
   const Index block = a.size() > 3 ? a[3] : axes.length;
-  const Index blocks = axes.length <= block ? 1 : divide_up(axes.length, block);
+  const Index blocks = a.size() > 3 ? a[4] : 1;
   // Neighbouring threads should read neighbouring elements, which lie either along the axis or across it.
   const Index lanes =
       AllowsWarps && axes.inner == 1 && axes.length >= device::warp_lanes / 2 ? device::warp_lanes : 1;

@@ -120,9 +120,14 @@ Tensor linspace(double start, double stop, std::int64_t count, DType dtype) {
 }
 
 Tensor eye(std::int64_t rows, std::int64_t columns, DType dtype) {
-  return with_element_type(dtype, [&]<class T>(T zero) {
+  return with_element_type(dtype, [&]<class T>(T) {
     return generate<T>({rows, columns}, [&](std::span<T> out) {
-      std::fill(out.begin(), out.end(), zero);
+      const Index size = std::ssize(out);
+      const int team = cpu::threads_for(cpu::nanoseconds(0, static_cast<double>(out.size_bytes())), size);
+      cpu::in_parallel(team, [&](int thread, int threads) {
+        const Range own = cpu::share_of(size, 64, thread, threads);
+        std::fill(out.begin() + own.begin, out.begin() + own.end, T{});
+      });
       for (Index i = 0; i < std::min(rows, columns); ++i) out[static_cast<std::size_t>(i * columns + i)] = 1;
     });
   });

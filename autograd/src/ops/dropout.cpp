@@ -1,3 +1,4 @@
+#include <gradtape/detail/fused.hpp>
 #include <gradtape/neural.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/random.hpp>
@@ -18,9 +19,11 @@ Tensor dropout(const Tensor& x, double p) {
   // The mask depends on the shape alone. For images it is drawn channels last, as they most often lie.
   const Shape shape = x.shape();
   const auto draw = [&](const Shape& sizes) { return rand(sizes, DType::float32, x.device()); };
-  const Tensor noise =
-      shape.size() == 4 ? moveaxis(draw(shape.without(1).inserting(-1, shape[1])), -1, 1) : draw(shape);
-  return where(noise < p, 0, real * (p == 1 ? 0 : 1 / (1 - p)));
+  return fused(real, Saved::kept, [&] {
+    const Tensor noise =
+        shape.size() == 4 ? moveaxis(draw(shape.without(1).inserting(-1, shape[1])), -1, 1) : draw(shape);
+    return where(noise < p, 0, real * (p == 1 ? 0 : 1 / (1 - p)));
+  });
 }
 
 }  // namespace gradtape

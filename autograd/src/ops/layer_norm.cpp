@@ -28,11 +28,17 @@ constinit Op layer_norm_op{
           const Array x = contiguous(r.input(0));
           const Index columns = x->layout.shape[-1];
           const Index rows = x->layout.size / columns;
-          const auto [grad, block_sums] = launch_several(
-              kernel, {x, contiguous(r.grad()), r.output(1), contiguous(r.input(1))}, {rows, columns, block},
-              x->layout, Layout({divide_up(rows, block), 2, columns}, x->layout.dtype));
+          const Array incoming = contiguous(r.grad());
+          const Array weight = contiguous(r.input(1));
+          const std::initializer_list<Input> in{x, incoming, r.output(1), weight};
+          // With no sums down the columns, even a few rows can be shared among threads.
+          if (!r.wants(1) && !r.wants(2))
+            return r.give(0, Tensor(launch(kernel, in, x->layout, {rows, columns, 1})));
+          const auto [grad, block_sums] =
+              launch_several(kernel, in, {rows, columns, block}, x->layout,
+                             Layout({divide_up(rows, block), 2, columns}, x->layout.dtype));
           r.give(0, Tensor(grad));
-          if (r.wants(1) || r.wants(2)) give_column_sums(r, block_sums);
+          give_column_sums(r, block_sums);
         },
     .definition = [](const Call& call) { call.out[0] = normalize(call, {-1}, {-1}).output; },
 };

@@ -247,7 +247,7 @@ template <class T, std::size_t Count>
     const Tensor* x = operands[i]->tensor();
     if (x == nullptr)
       direct.add_number(&(numbers[i] = static_cast<T>(operands[i]->real())));
-    else if (x->tag().tape != 0 || x->array()->batch != 0 || !direct.add(*x->array())) [[unlikely]]
+    else if (!is_bare(*x) || !direct.add(*x->array())) [[unlikely]]
       return apply_converted(op, operands, dtype_of<T>);
   }
   if (op.domain == Domain::comparison || !direct.is_possible()) [[unlikely]]
@@ -283,13 +283,12 @@ template Tensor apply_formula(Formula, const std::array<const Operand*, 4>&);
 template Tensor apply_formula(Formula, const std::array<const Operand*, 5>&);
 
 [[gnu::flatten]] void accumulate(Tensor& total, Tensor&& term) {
-  const bool are_plain =
-      total.tag().tape == 0 && term.tag().tape == 0 && total.array()->batch == 0 && term.array()->batch == 0;
+  const bool are_bare = is_bare(total) && is_bare(term);
   // The two change places only if they lie alike, since the sum lies as the first of them does.
   const bool lie_alike =
       total.array()->layout.size == 1 || total.array()->layout.matches(term.array()->layout);
-  if (are_plain && lie_alike && !is_unshared(total.array())) std::swap(total, term);
-  if (are_plain && lie_alike && is_unshared(total.array())) [[likely]] {
+  if (are_bare && lie_alike && !is_unshared(total.array())) std::swap(total, term);
+  if (are_bare && lie_alike && is_unshared(total.array())) [[likely]] {
     const Kernel& add = kernel_of(pointwise_ops[Formula("add").index]);
     Node& target = *total.array();
     DirectCall::Addresses addresses;

@@ -1,5 +1,7 @@
 // The public names of the pointwise ops.
 
+#include <gradtape/detail/fused.hpp>
+#include <gradtape/detail/loss_ops.hpp>
 #include <gradtape/tape.hpp>
 #include <limits>
 
@@ -61,19 +63,23 @@ Tensor erf(const Tensor& x) { return pointwise("erf", x); }
 Tensor relu(const Tensor& x) { return pointwise("relu", x); }
 Tensor sigmoid(const Tensor& x) { return pointwise("sigmoid", x); }
 Tensor softplus(const Tensor& x) { return pointwise("softplus", x); }
+Tensor log_sigmoid(const Tensor& x) { return pointwise("log_sigmoid", x); }
 Tensor silu(const Tensor& x) { return pointwise("silu", x); }
 Tensor normal_cdf(const Tensor& x) { return pointwise("normal_cdf", x); }
 Tensor gelu(const Tensor& x) { return pointwise("gelu", x); }
 Tensor gelu_tanh(const Tensor& x) { return pointwise("gelu_tanh", x); }
 Tensor leaky_relu(const Tensor& x, double slope) { return pointwise("leaky_relu", x, slope); }
 Tensor elu(const Tensor& x, double alpha) { return pointwise("elu", x, alpha); }
-Tensor log_sigmoid(const Tensor& x) { return -softplus(x * -1.0); }
+Tensor detail::huber(const Tensor& x, double delta) { return pointwise("huber", x, delta); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
   const Tensor* x = base.tensor();
   if (x != nullptr && exponent.tensor() == nullptr && is_floating(detail::layout_of(*x, "pow").dtype)) {
     if (exponent.real() == 2) return square(*x);
-    if (exponent.real() == 3) return square(*x) * *x;
+    if (exponent.real() == 3) return fused(*x, detail::Saved::recomputed, [&] { return square(*x) * *x; });
+    if (exponent.real() == -1) return reciprocal(*x);
+    if (exponent.real() == 0.5) return sqrt(*x);
+    if (exponent.real() == -0.5) return rsqrt(*x);
   }
   return pointwise("pow", base, exponent);
 }
@@ -115,7 +121,15 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
 Tensor logical_not(const Tensor& x) { return x == false; }  // NOLINT(readability-simplify-boolean-expr)
 
 Tensor isnan(const Tensor& x) { return x != x; }  // NOLINT(misc-redundant-expression)
-Tensor isinf(const Tensor& x) { return abs(stop_gradient(x)) == std::numeric_limits<double>::infinity(); }
-Tensor isfinite(const Tensor& x) { return abs(stop_gradient(x)) < std::numeric_limits<double>::infinity(); }
+
+Tensor isinf(const Tensor& x) {
+  return fused(x, detail::Saved::kept,
+               [&] { return abs(stop_gradient(x)) == std::numeric_limits<double>::infinity(); });
+}
+
+Tensor isfinite(const Tensor& x) {
+  return fused(x, detail::Saved::kept,
+               [&] { return abs(stop_gradient(x)) < std::numeric_limits<double>::infinity(); });
+}
 
 }  // namespace gradtape

@@ -2,6 +2,9 @@
 
 #include "ops/pointwise_launch.hpp"
 
+#include <gradtape/detail/loss_ops.hpp>
+#include <gradtape/shaping.hpp>
+
 #include "ops/arrays.hpp"
 
 namespace gradtape::detail {
@@ -61,6 +64,17 @@ Array launch_pointwise(const char* call, const Kernel& kernel, std::span<Input> 
   else
     launch_large(kernel, in, result);
   return result;
+}
+
+Tensor laid_like(const Tensor& x, const Tensor& model) {
+  const Layout& given = x.array()->layout;
+  const Layout& wanted = model.array()->layout;
+  if (!given.dense || !wanted.dense || given.size == 0 || given.matches(wanted)) return x;
+  const Shape order = wanted.memory_order();
+  Shape back = order;
+  for (int axis = 0; axis < order.size(); ++axis) back[static_cast<int>(order[axis])] = axis;
+  const Tensor turned = permute_dims(x, order);
+  return permute_dims(reshape(flatten(turned), turned.shape()), back);
 }
 
 }  // namespace gradtape::detail

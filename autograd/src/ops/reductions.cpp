@@ -15,6 +15,7 @@
 #include "ops/prod_rules.hpp"
 #include "ops/promotion.hpp"
 #include "ops/reduced_axes.hpp"
+#include "ops/spreads.hpp"
 #include "tape/rules.hpp"
 
 namespace gradtape {
@@ -75,8 +76,25 @@ Tensor product_of_repeats(const Tensor& element, Index count) {
   return astype(pow(astype(element, DType::float64), count), DType::float32);
 }
 
-/// Each pass reduces one run of axes, in blocks, so long sums form a tree and lose little accuracy.
-void reduce(const Kernel& kernel, OfRepeats of_repeats, const Call& call) {
+/// How many elements along the middle of [outer, length, inner] go into each partial result.
+Index block_length(Index outer, Index length, Index inner) {
+  const Index small = outer == 1 && inner != 1 ? batch_block(length, length * inner) : 0;
+  if (small != 0) return small;
+  const Index usual = inner == 1 ? 2048 : 256;
+  // Only equal blocks can be reduced as their elements are made, which spares a large operand a trip to
+  // memory.
+  if (length > usual && outer * length * inner >= Index{1} << 19) {
+    for (Index block = usual; block >= usual / 8; --block) {
+      if (length % block == 0) return block;
+    }
+  }
+  return usual;
+}
+
+/// Each pass reduces one run of axes, in blocks, so long sums form a tree and lose little accuracy. The first
+/// pass may have a kernel of its own, which is also told how many elements go into each final result.
+void reduce(const Kernel& kernel, OfRepeats of_repeats, const Call& call,
+            const Kernel* first_pass = nullptr) {
   if (reduce_broadcast(call, of_repeats)) return;
   const Index axes = call.attributes[0];
   const Shape wanted = reduced_shape(call.layout(0).shape, axes, call.attributes[1] != 0);
@@ -98,16 +116,18 @@ void reduce(const Kernel& kernel, OfRepeats of_repeats, const Call& call) {
       else
         size = 1;
     }
-    const Index small_block = outer == 1 ? batch_block(run.length, run.length * inner) : 0;
-    const Index block = inner == 1 ? 2048 : (small_block != 0 ? small_block : 256);
+    const Index block = block_length(outer, run.length, inner);
+    const Index blocks = std::max<Index>(divide_up(run.length, block), 1);
     int first = run.begin;  // the blocks go along an axis that is still to be reduced
     while (!has_axis(axes, static_cast<int>(order[first]))) ++first;
-    shape[static_cast<int>(order[first])] = run.length <= block ? 1 : divide_up(run.length, block);
+    shape[static_cast<int>(order[first])] = blocks;
     const bool is_last = shape == reduced_shape(shape, axes, true);
     const DType dtype = x->layout.dtype;
     const Layout layout =
         is_row_major ? Layout(is_last ? wanted : shape, dtype) : Layout::ordered(shape, order, dtype);
-    x = launch(kernel, {x}, layout, {outer, run.length, inner, block});
+    Attributes sizes{outer, run.length, inner, block, blocks};
+    if (first_pass != nullptr) sizes.push_back(call.layout(0).size / wanted.elements());
+    x = launch(first_pass != nullptr ? *std::exchange(first_pass, nullptr) : kernel, {x}, layout, sizes);
     if (is_last) break;
   }
   call.give(reshaped(x, wanted));
@@ -236,6 +256,16 @@ Tensor apply_widened(const Op& op, const Tensor& x, const Axes& axes, bool keepd
 }
 
 }  // namespace
+
+Tensor mean_of_squares(const Tensor& x, const Attributes& axes) {
+  static constinit NamedKernel kernel("mean_square");
+  Tensor result;
+  reduce(sum_kernel, sum_of_repeats, {sum_op, {x}, axes, std::span(&result, 1)},
+         &static_cast<const Kernel&>(kernel));
+  // Along axes of one element, no kernel has run.
+  return result.size() == x.size() ? square(result) : result;
+}
+
 }  // namespace detail
 
 using namespace detail;

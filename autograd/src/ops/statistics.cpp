@@ -1,6 +1,6 @@
 // Reductions that are defined by others, and the forms that take every axis.
 
-#include <cmath>
+#include <gradtape/detail/fused.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>
 #include <gradtape/shaping.hpp>
@@ -28,11 +28,6 @@ Tensor as_real(const char* call, const Tensor& x, const Axes& axes) {
   return astype(x, std::max(x.dtype(), DType::float32));
 }
 
-Tensor deviations(const char* call, const Tensor& x, const Axes& axes) {
-  const Tensor real = as_real(call, x, axes);
-  return real - mean(real, axes, true);
-}
-
 Axes every_axis(const char* call, const Tensor& x) { return axes_in_order(layout_of(x, call).rank()); }
 
 }  // namespace
@@ -43,21 +38,13 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   return count == 1 && is_floating(total.dtype()) ? total : total / count;
 }
 
-Tensor var(const Tensor& x, const Axes& axes, bool keepdims) {
-  return mean(square(deviations("var", x, axes)), axes, keepdims);
-}
-
-Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims) {
-  const auto count = static_cast<double>(count_along("stddev", x, axes));
-  return vector_norm(deviations("stddev", x, axes), axes, keepdims) / std::sqrt(count);
-}
-
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
   const Tensor real = as_real("logsumexp", x, axes);
   if (count_along("logsumexp", x, axes) == 0) return log(sum(real, axes, keepdims));
   const Tensor largest = max(stop_gradient(real), axes, true);
   const Tensor shift = where(isfinite(largest), largest, 0);
-  const Tensor result = log(sum(exp(real - shift), axes, true)) + shift;
+  const Tensor total = fused(real, Saved::recomputed, [&] { return sum(exp(real - shift), axes, true); });
+  const Tensor result = log(total) + shift;
   return keepdims ? result : squeeze(result, axes);
 }
 

@@ -77,6 +77,8 @@ inline Recorder& recorder() { return PerThread<Recorder>::get(); }
 
 inline bool is_tracked(const Tensor& x) { return x.tag().tape != 0 && recorder().follows(x.tag()); }
 inline bool is_batched(const Tensor& x) { return x.defined() && x.array()->batch != 0; }
+/// Whether `x` is a value and no more: no tape has ever followed it, and it is not batched.
+inline bool is_bare(const Tensor& x) { return x.tag().tape == 0 && x.array()->batch == 0; }
 /// Whether a tape follows `x`, or the rows that it stands for.
 bool is_tracked_at_any_level(const Tensor& x);
 

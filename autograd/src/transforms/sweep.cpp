@@ -30,13 +30,15 @@ Tensor Sweep::at_or_zeros(std::uint32_t slot) {
   return at(slot).defined() ? at(slot) : zeros(record.shape, record.dtype, record.device);
 }
 
+void Sweep::forget_restored(const Replay* next) {
+  if (restored_.empty()) return;
+  restored_.clear();
+  replayed_.keep_only(next);
+}
+
 Recorded Sweep::recorded_at(std::uint32_t slot) {
   const Record& record = records_[slot];
-  if (!restored_.empty()) {
-    restored_.clear();
-    replayed_.keep_only(record.replay.get());
-  }
-
+  forget_restored(record.replay.get());
   if (is_self_contained(record))
     return {records_, slot, record.inputs, std::span(&record.output, 1), is_known_plain_};
   restored_.assign(record.inputs.begin(), record.inputs.end());
@@ -54,7 +56,7 @@ Recorded Sweep::recorded_at(std::uint32_t slot) {
   if (!broadcasts_to(shape, given.shape))
     fail("{}: its rule gave a gradient of shape {} for an input of shape {}", op, given.shape, shape);
   if (given.size == shape.elements()) {
-    const bool is_plain = gradient.tag().tape == 0 && !is_batched(gradient) && !has_accelerator();
+    const bool is_plain = is_bare(gradient) && !has_accelerator();
     return astype(is_plain ? Tensor(reshaped(gradient.array(), shape)) : reshape(gradient, shape), dtype);
   }
   Shape axes;
@@ -100,6 +102,7 @@ void ReverseSweep::run(std::uint64_t ended_tape) {
   // With no tape or vmap open, there is nothing that could follow the sweep.
   is_known_plain_ = ended_tape != 0 && recorder().scopes().empty();
   if (!knows_dependents_) mark_dependents();
+  Fusion fusion;
   for (std::uint32_t slot = end_, done = end_; slot-- > begin_;) {
     const Record& record = records_[slot];
     if (record.op == nullptr) continue;
@@ -121,6 +124,8 @@ void ReverseSweep::run(std::uint64_t ended_tape) {
       if (frees) records_[done].release();
     }
   }
+  forget_restored(nullptr);
+  fusion.finish();
 }
 
 void ForwardSweep::run(std::span<const std::uint32_t> kept) {
@@ -132,6 +137,7 @@ void ForwardSweep::run(std::span<const std::uint32_t> kept) {
   }
   for (const std::uint32_t slot : kept) last_reader[slot - begin_] = end_;
 
+  Fusion fusion;
   PoolVector<Tensor> tangents;
   for (std::uint32_t slot = begin_; slot < end_; ++slot) {
     const Record& record = records_[slot];
@@ -148,6 +154,9 @@ void ForwardSweep::run(std::span<const std::uint32_t> kept) {
       continue;
     push_forward(Tangent(recorded_at(slot), tangents, {&at(slot), readers.size()}));
   }
+  tangents.clear();
+  forget_restored(nullptr);
+  fusion.finish();
 }
 
 }  // namespace gradtape::detail

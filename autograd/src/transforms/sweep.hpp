@@ -2,7 +2,7 @@
 
 // Reverse mode is a loop down the records, and forward mode is a loop up them. Either is made of ops,
 // so one that runs while a tape is open is recorded like anything else. That is all that higher
-// orders need.
+// orders need. Each runs in a `Fusion`, so the rules of consecutive large ops share one pass over memory.
 
 #include "tape/rules.hpp"
 #include "transforms/replay.hpp"
@@ -30,6 +30,8 @@ class Sweep {
   }
   /// The op at `slot`, with any values that a checkpoint dropped. It is valid until the next call.
   Recorded recorded_at(std::uint32_t slot);
+  /// Lets go of those values, but for any that a record of the checkpoint `next` may need.
+  void forget_restored(const Replay* next);
   /// Whether a rule can be given `record` as it is.
   [[nodiscard]] bool is_self_contained(const Record& record) const {
     return record.outputs == 1 && !record.replay && restored_.empty();

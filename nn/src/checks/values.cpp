@@ -42,8 +42,7 @@ bool extremes_are_within(const Tensor& x, const Allowed& allowed) {
 
 Tensor within(const Tensor& x, const Allowed& allowed) {
   return with_element_type(x.dtype(), [&]<class T>(T) {
-    if (is_floating(x.dtype()) && x.size() > 4096 && extremes_are_within<T>(stop_gradient(x), allowed))
-      return x;
+    if (x.size() > 1024 && extremes_are_within<T>(stop_gradient(x), allowed)) return x;
     if (const auto values = view_unless_batched<T>(x)) {
       scan_range(*values, allowed);
       return x;

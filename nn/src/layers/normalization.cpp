@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <gradtape/creation.hpp>
+#include <gradtape/detail/fused.hpp>
 #include <gradtape/nn/normalization.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>
@@ -11,6 +12,9 @@
 
 namespace gradtape::nn {
 namespace {
+
+using gradtape::detail::fused;
+using gradtape::detail::Saved;
 
 /// `values` [channels], shaped to broadcast against `x` [batch, channels, ...].
 Tensor per_channel(const Tensor& values, const Tensor& x) {
@@ -54,7 +58,9 @@ Tensor BatchNorm::forward(const Tensor& x) const {
   expect_channels(x, running_mean.shape()[0]);
   if (!training()) {
     const Tensor scale = rsqrt(running_var + options_.epsilon);
-    return scale_channels(x - per_channel(running_mean, x), weight.defined() ? weight * scale : scale, bias);
+    const Tensor factor = weight.defined() ? weight * scale : scale;
+    return fused(x, Saved::recomputed,
+                 [&] { return scale_channels(x - per_channel(running_mean, x), factor, bias); });
   }
   return train_on(x, [&] { return batch_norm(x, weight, bias, options_.epsilon); });
 }
@@ -109,8 +115,9 @@ Tensor GroupNorm::forward(const Tensor& x) const {
   expect_channels(x, channels_);
   const Shape shape = x.shape();
   const Tensor grouped = reshape(x, {shape[0], groups_, shape.without(0).elements() / groups_});
-  const Tensor y = reshape(layer_norm(grouped, {}, {}, epsilon_), shape);
-  return weight.defined() ? scale_channels(y, weight, bias) : y;
+  const auto normalized = [&] { return reshape(layer_norm(grouped, {}, {}, epsilon_), shape); };
+  if (!weight.defined()) return normalized();
+  return fused(x, Saved::recomputed, [&] { return scale_channels(normalized(), weight, bias); });
 }
 
 RMSNorm::RMSNorm(std::int64_t width, RMSNormOptions options)
@@ -127,8 +134,10 @@ Tensor RMSNorm::forward(const Tensor& x) const {
   const double epsilon = epsilon_.value_or(wide ? std::numeric_limits<double>::epsilon()
                                                 : std::numeric_limits<float>::epsilon());
   const Tensor real = wide ? x : astype(x, DType::float32);
-  const Tensor y = real * rsqrt(mean(square(real), -1, /*keepdims=*/true) + epsilon);
-  return weight.defined() ? y * weight : y;
+  return fused(real, Saved::recomputed, [&] {
+    const Tensor y = real * rsqrt(mean(square(real), -1, /*keepdims=*/true) + epsilon);
+    return weight.defined() ? y * weight : y;
+  });
 }
 
 }  // namespace gradtape::nn

@@ -39,13 +39,15 @@ Tensor BinaryCrossEntropy::operator()(const Tensor& probability, const Tensor& t
       checks::within(matching_target(call, probability, target), {"BinaryCrossEntropy: a target", 0, 1});
   const Tensor p = checks::within(
       probability, {"BinaryCrossEntropy: a probability", 0, 1, {}, "; for logits, use SigmoidCrossEntropy"});
-  return 0 - mixed_by_target(call, floored_log(p), floored_log(1 - p), y, options);
+  return fused(p, Saved::recomputed,
+               [&] { return 0 - mixed_by_target(call, floored_log(p), floored_log(1 - p), y, options); });
 }
 
 Tensor SigmoidCrossEntropy::operator()(const Tensor& logit, const Tensor& target) const {
   const char* call = "SigmoidCrossEntropy";
   const Tensor y = matching_target(call, logit, target);
-  return mixed_by_target(call, softplus(-logit), softplus(logit), y, options);
+  return fused(logit, Saved::recomputed,
+               [&] { return mixed_by_target(call, softplus(-logit), softplus(logit), y, options); });
 }
 
 }  // namespace gradtape::nn

@@ -6,6 +6,8 @@
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>
 #include <gradtape/shaping.hpp>
+#include <gradtape/tape.hpp>
+#include <limits>
 
 #include "checks/arguments.hpp"
 #include "checks/values.hpp"
@@ -13,6 +15,15 @@
 
 namespace gradtape::nn {
 namespace {
+
+/// `x` or, if it has more than `count` elements, a corner of it that has no more: the first rows.
+Tensor first_elements(Tensor x, std::int64_t count) {
+  for (int axis = x.ndim() - 1; axis >= 0 && x.size() > 0; --axis) {
+    if (x.shape(axis) > count) x = slice(x, axis, 0, count);
+    count /= x.shape(axis);
+  }
+  return x;
+}
 
 /// One call of a cross-entropy, with its arguments checked.
 class ClassLoss {
@@ -59,11 +70,12 @@ class ClassLoss {
 
   /// The loss against rows of probabilities.
   [[nodiscard]] Tensor of_probabilities(const Tensor& log_p, Tensor y) const {
+    y = like_prediction(y, log_p);
     const double smoothing = options_.label_smoothing;
     if (smoothing > 0) y = multiply_add(y, 1 - smoothing, smoothing / static_cast<double>(classes_));
     // A masked class that the target does not ask for costs nothing, where 0 times infinity is NaN.
-    const Tensor terms = y * where(isinf(log_p) && y == 0, 0, log_p);
-    return reduced(-sum(weighted(terms), -1), options_.reduction);
+    const Tensor terms = y * where(log_p == -std::numeric_limits<double>::infinity() && y == 0, 0, log_p);
+    return -reduced_rows(weighted(terms), options_.reduction);
   }
 
   /// The loss against labels, from each row's `-log p[label]`. Only smoothing calls `log_p`.
@@ -113,33 +125,48 @@ Tensor class_loss_divisor(const Tensor& prediction, const Tensor& target, const 
 
 Tensor CrossEntropy::operator()(const Tensor& probabilities, const Tensor& target) const {
   const ClassLoss loss("CrossEntropy", probabilities, target, options);
-  const Tensor p = checks::within(
-      probabilities, {"CrossEntropy: a probability", 0, 1, {}, "; for logits, use SoftmaxCrossEntropy"});
+  const auto checked = [](const Tensor& p) {
+    return checks::within(p,
+                          {"CrossEntropy: a probability", 0, 1, {}, "; for logits, use SoftmaxCrossEntropy"});
+  };
   if (loss.probabilities().defined()) {
-    return loss.of_probabilities(floored_log(p),
-                                 checks::within(loss.probabilities(), {"CrossEntropy: a target", 0, 1}));
+    const Tensor p = checked(probabilities);
+    const Tensor y = checks::within(loss.probabilities(), {"CrossEntropy: a target", 0, 1});
+    return fused(p, Saved::recomputed, [&] { return loss.of_probabilities(floored_log(p), y); });
   }
-  const auto last = static_cast<double>(p.shape(-1) - 1);
-  const Tensor labels =
-      checks::within(loss.labels(), {"CrossEntropy: a label", 0, last, options.ignored_label});
+  // Without smoothing, only each label's own probability counts. The first rows are enough to tell logits by.
+  constexpr std::int64_t sample = 1024;
+  const bool checks_all = options.label_smoothing > 0 || probabilities.size() <= sample;
+  const Tensor p = checks_all ? checked(probabilities) : probabilities;
+  if (!checks_all) checked(first_elements(stop_gradient(p), sample));
+  const std::int64_t last = p.shape(-1) - 1;
+  const Tensor labels = checks::within(
+      loss.labels(), {"CrossEntropy: a label", 0, static_cast<double>(last), options.ignored_label});
   // An ignored label looks at any class, and its row is dropped later.
-  const Tensor columns = expand_dims(clip(labels, 0, p.shape(-1) - 1), -1);
-  return loss.of_labels(-floored_log(squeeze(take_along_axis(p, columns), -1)),
-                        [&] { return floored_log(p); });
+  const Tensor columns = expand_dims(options.ignored_label ? clip(labels, 0, last) : labels, -1);
+  const Tensor taken = squeeze(take_along_axis(p, columns), -1);
+  const Tensor chosen = checks_all ? taken : checked(taken);
+  return fused(checks_all ? p : chosen, Saved::recomputed,
+               [&] { return loss.of_labels(-floored_log(chosen), [&] { return floored_log(p); }); });
 }
 
 Tensor SoftmaxCrossEntropy::operator()(const Tensor& logits, const Tensor& target) const {
   const ClassLoss loss("SoftmaxCrossEntropy", logits, target, options);
-  if (loss.probabilities().defined()) return loss.of_probabilities(log_softmax(logits), loss.probabilities());
-  return loss.of_labels(softmax_cross_entropy(logits, loss.labels(), options.ignored_label),
-                        [&] { return log_softmax(logits); });
+  return fused(logits, Saved::kept, [&] {
+    if (loss.probabilities().defined())
+      return loss.of_probabilities(log_softmax(logits), loss.probabilities());
+    return loss.of_labels(softmax_cross_entropy(logits, loss.labels(), options.ignored_label),
+                          [&] { return log_softmax(logits); });
+  });
 }
 
 Tensor KLDivergence::operator()(const Tensor& log_probabilities, const Tensor& target) const {
   const Tensor given = matching_target("KLDivergence", log_probabilities, target);
-  const Tensor y = options.log_target ? exp(given) : given;
-  const Tensor log_y = options.log_target ? given : log(given);
-  return reduced(sum(where(y == 0, 0, y * (log_y - log_probabilities)), -1), options.reduction);
+  return fused(given, Saved::recomputed, [&] {
+    const Tensor y = options.log_target ? exp(given) : given;
+    const Tensor log_y = options.log_target ? given : log(given);
+    return reduced_rows(where(y == 0, 0, y * (log_y - log_probabilities)), options.reduction);
+  });
 }
 
 }  // namespace gradtape::nn

@@ -1,10 +1,17 @@
 #pragma once
 
+#include <gradtape/detail/fused.hpp>
 #include <gradtape/nn/losses.hpp>
 
 namespace gradtape::nn {
 
-/// `target` in the shape and dtype of `prediction`. An `Error` unless the shapes differ by at most a
+using gradtape::detail::fused;
+using gradtape::detail::Saved;
+
+/// `target`, which has the shape of `prediction`, in its dtype and lying in memory as it does.
+[[nodiscard]] Tensor like_prediction(const Tensor& target, const Tensor& prediction);
+
+/// The same, in the shape of `prediction` too. An `Error` unless the shapes differ by at most a
 /// last axis of size 1, and the prediction is floating.
 [[nodiscard]] Tensor matching_target(const char* call, const Tensor& prediction, const Tensor& target);
 
@@ -14,6 +21,8 @@ namespace gradtape::nn {
 void expect_floating(const char* call, const Tensor& prediction);
 
 [[nodiscard]] Tensor reduced(const Tensor& losses, Reduction reduction);
+/// The same for the losses of rows, each of which is the sum of `terms` over the last axis.
+[[nodiscard]] Tensor reduced_rows(const Tensor& terms, Reduction reduction);
 
 /// What a cross-entropy's mean divides by, where class weights or an ignored label make that differ
 /// from the number of rows. Otherwise an empty handle.

@@ -8,8 +8,10 @@ extern Family attention_family;
 extern Family batch_norm_family;
 extern Family convolution_family;
 extern Family copy_family;
+extern Family cross_entropy_family;
 extern Family eigensolver_family;
 extern Family elimination_family;
+extern Family extremes_family;
 extern Family filter_gradient_family;
 extern Family filter_packing_family;
 extern Family index_family;
@@ -25,15 +27,17 @@ extern Family running_family;
 extern Family secular_family;
 extern Family softmax_family;
 extern Family sort_family;
+extern Family stream_family;
 extern Family winograd_family;
 
 constexpr std::array families{
-    &attention_family,   &batch_norm_family,  &convolution_family,     &copy_family,
-    &eigensolver_family, &elimination_family, &filter_gradient_family, &filter_packing_family,
-    &index_family,       &join_family,        &layer_norm_family,      &matmul_family,
-    &pooling_family,     &random_family,      &recurrence_family,      &reduce_family,
-    &reflection_family,  &running_family,     &secular_family,         &softmax_family,
-    &sort_family,        &winograd_family,
+    &attention_family,       &batch_norm_family,     &convolution_family, &copy_family,
+    &cross_entropy_family,   &eigensolver_family,    &elimination_family, &extremes_family,
+    &filter_gradient_family, &filter_packing_family, &index_family,       &join_family,
+    &layer_norm_family,      &matmul_family,         &pooling_family,     &random_family,
+    &recurrence_family,      &reduce_family,         &reflection_family,  &running_family,
+    &secular_family,         &softmax_family,        &sort_family,        &stream_family,
+    &winograd_family,
 };
 
 /// The one symbol that this instruction set's copy of the kernels exports.

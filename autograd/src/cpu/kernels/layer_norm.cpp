@@ -6,68 +6,119 @@
 namespace gradtape::detail::cpu {
 namespace {
 
-/// Operands: x, weight, bias. Results: y, and each row's mean and inverse deviation. Attributes: epsilon.
-void run_layer_norm(const Launch& launch, Range rows) {
+/// Each stage of a row ends in a long wait for one number, so several short rows go through a stage together.
+constexpr Index rows_together = 8;
+
+/// Calls `f(first, count)` for each few of `all`.
+template <class F>
+GRADTAPE_INLINE void for_each_few(Range all, Index columns, F f) {
+  const Index step = columns <= 512 ? rows_together : 1;
+  for (Index first = all.begin; first < all.end; first += step) f(first, std::min(step, all.end - first));
+}
+
+/// Calls `f(get)`, where `get(piece)` is that piece of `vector` or, if it is absent, all `otherwise`.
+template <class T, class F>
+GRADTAPE_INLINE void with_optional(const T* vector, T otherwise, F f) {
+  if (vector == nullptr) return f([=](auto /*piece*/) { return Vec<T>(otherwise); });
+  f([=](auto piece) { return piece(vector); });
+}
+
+template <class T, class Weight>
+[[gnu::flatten]] void normalize_rows(const Launch& launch, Range rows, Weight weight) {
   const Index columns = launch.in[0].shape(-1);
-  with_real_type(launch.in[0].dtype(), [&]<class T>(T) {
-    const T* weight = launch.in[1].as<T>();
-    const T* bias = launch.in[2].as<T>();
-    T* statistics = launch.out[1].as<T>();
-    const auto epsilon = static_cast<T>(launch.attributes.real(0));
-    // Each stage ends in a long wait for one number, so several rows go through a stage together.
-    const Index step = columns <= 1024 ? 8 : 1;
-    for (Index first = rows.begin; first < rows.end; first += step) {
-      const auto for_each_row = [&](auto f) {
-        for (Index row = first; row < std::min(first + step, rows.end); ++row)
-          f(launch.in[0].as<T>() + row * columns, launch.out[0].as<T>() + row * columns,
-            statistics + 2 * row);
-      };
-      for_each_row([&](const T* x, T* /*y*/, T* own) {
-        own[0] = sum_row<T>(columns, [&](auto piece) { return piece(x); }) / static_cast<T>(columns);
+  const T* bias = launch.in[2].as<T>();
+  const auto epsilon = static_cast<T>(launch.attributes.real(0));
+  for_each_few(rows, columns, [&](Index first, Index count) {
+    const T* x = launch.in[0].as<T>() + first * columns;
+    T* y = launch.out[0].as<T>() + first * columns;
+    T* statistics = launch.out[1].as<T>() + 2 * first;
+    for (Index i = 0; i < count; ++i) {
+      const T total = sum_row<T>(columns, [&](auto piece) {
+        __builtin_prefetch(y + i * columns + piece.start, 1);
+        return piece(x + i * columns);
       });
-      for_each_row([&](const T* x, T* /*y*/, T* own) {
-        const T squares = sum_row<T>(columns, [&](auto piece) { return square(piece(x, own[0]) - own[0]); });
-        own[1] = 1 / std::sqrt(squares / static_cast<T>(columns) + epsilon);
+      statistics[2 * i] = total / static_cast<T>(columns);
+    }
+    for (Index i = 0; i < count; ++i) {
+      const T mean = statistics[2 * i];
+      const T squares = sum_row<T>(columns, [&](auto piece) {
+        __builtin_prefetch(x + (count + i) * columns + piece.start);
+        return square(piece(x + i * columns, mean) - mean);
       });
-      for_each_row([&](const T* x, T* y, const T* own) {
-        for_each_piece<T>(columns, [&, mean = own[0], scale = own[1]](auto piece) {
-          piece.store(
-              y, multiply_add((piece(x) - mean) * scale, piece.or_else(weight, 1), piece.or_else(bias, 0)));
-        });
+      statistics[2 * i + 1] = 1 / std::sqrt(squares / static_cast<T>(columns) + epsilon);
+    }
+    for (Index i = 0; i < count; ++i) {
+      for_each_piece<T>(columns, [&, mean = statistics[2 * i], scale = statistics[2 * i + 1]](auto piece) {
+        const Vec<T> normal = (piece(x + i * columns) - mean) * scale;
+        piece.store(y + i * columns, multiply_add(normal, weight(piece), piece.or_else(bias, 0)));
       });
     }
   });
 }
 
-/// Operands: x, the gradient by y, the rows' statistics, weight. Results: the gradient by x, and the
-/// blocks' gradients by bias and weight.
+/// Operands: x, weight, bias. Results: y, and each row's mean and inverse deviation. Attributes: epsilon.
+void run_layer_norm(const Launch& launch, Range rows) {
+  with_real_type(launch.in[0].dtype(), [&]<class T>(T) {
+    with_optional<T>(launch.in[1].as<T>(), 1, [&](auto weight) { normalize_rows<T>(launch, rows, weight); });
+  });
+}
+
+/// Adds to the gradients by bias and weight in `sums`, unless that is null.
+template <class T, class Weight>
+[[gnu::flatten]] void differentiate_rows(const Launch& launch, Range rows, Index columns, Weight weight,
+                                         T* sums) {
+  for_each_few(rows, columns, [&](Index first, Index count) {
+    const T* x = launch.in[0].as<T>() + first * columns;
+    const T* grad = launch.in[1].as<T>() + first * columns;
+    T* out = launch.out[0].as<T>() + first * columns;
+    std::array<T, 2 * rows_together> statistics;  // NOLINT(*-member-init): a copy, which no store can alias
+    std::array<T, rows_together> means;           // NOLINT(*-member-init)
+    std::array<T, rows_together> slopes;          // NOLINT(*-member-init)
+    std::copy_n(launch.in[2].as<T>() + 2 * first, 2 * count, statistics.begin());
+    const auto normal = [&](Index i, auto piece) {
+      return (piece(x + i * columns) - statistics[2 * i]) * statistics[2 * i + 1];
+    };
+    const auto weighted = [&](Index i, auto piece) { return piece(grad + i * columns) * weight(piece); };
+    for (Index i = 0; i < count; ++i) {
+      means[i] = sum_row<T>(columns,
+                            [&](auto piece) {
+                              __builtin_prefetch(out + i * columns + piece.start, 1);
+                              return weighted(i, piece);
+                            }) /
+                 static_cast<T>(columns);
+      slopes[i] = sum_row<T>(columns,
+                             [&](auto piece) {
+                               __builtin_prefetch(x + (count + i) * columns + piece.start);
+                               return weighted(i, piece) * normal(i, piece);
+                             }) /
+                  static_cast<T>(columns);
+    }
+    for_each_piece<T>(columns, [&](auto piece) {
+      Vec<T> by_bias = 0;
+      Vec<T> by_weight = 0;
+      for (Index i = 0; i < count; ++i) {
+        const Vec<T> incoming = piece(grad + i * columns);
+        const Vec<T> n = normal(i, piece);
+        by_bias += incoming;
+        by_weight = multiply_add(incoming, n, by_weight);
+        piece.store(out + i * columns, (incoming * weight(piece) - multiply_add(n, slopes[i], means[i])) *
+                                           statistics[2 * i + 1]);
+      }
+      if (sums == nullptr) return;
+      piece.store(sums, piece(sums) + by_bias);
+      piece.store(sums + columns, piece(sums + columns) + by_weight);
+    });
+  });
+}
+
+/// Operands: x, the gradient by y, the rows' statistics, weight. Results: the gradient by x and, if they are
+/// wanted, the blocks' gradients by bias and weight.
 void run_layer_norm_gradient(const Launch& launch, Range range) {
   for_each_block(launch, range, [&]<class T>(T, Index block, Range rows, Index columns) {
-    const T* x = launch.in[0].as<T>();
-    const T* grad = launch.in[1].as<T>();
-    const T* statistics = launch.in[2].as<T>();
-    const T* weight = launch.in[3].as<T>();
-    const auto normal = [&](Index row, auto piece) {
-      return (piece(x + row * columns) - statistics[2 * row]) * statistics[2 * row + 1];
-    };
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const auto weighted = [&](auto piece) {
-        return piece(grad + row * columns) * piece.or_else(weight, 1);
-      };
-      const T mean = sum_row<T>(columns, weighted) / static_cast<T>(columns);
-      const T slope = sum_row<T>(columns, [&](auto piece) { return weighted(piece) * normal(row, piece); }) /
-                      static_cast<T>(columns);
-      for_each_piece<T>(columns, [&](auto piece) {
-        piece.store(
-            launch.out[0].as<T>() + row * columns,
-            (weighted(piece) - multiply_add(normal(row, piece), slope, mean)) * statistics[2 * row + 1]);
-      });
-    }
-    std::fill_n(launch.out[1].as<T>() + 2 * block * columns, 2 * columns, T{});
-    add_columns(
-        rows, columns, columns, launch.out[1].as<T>() + 2 * block * columns, [&](Index row, auto piece) {
-          return std::pair(piece(grad + row * columns), piece(grad + row * columns) * normal(row, piece));
-        });
+    T* sums = launch.out.size() > 1 ? launch.out[1].as<T>() + 2 * block * columns : nullptr;
+    if (sums != nullptr) std::fill_n(sums, 2 * columns, T{});
+    with_optional<T>(launch.in[3].as<T>(), 1,
+                     [&](auto weight) { differentiate_rows(launch, rows, columns, weight, sums); });
   });
 }
 

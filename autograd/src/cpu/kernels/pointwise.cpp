@@ -4,7 +4,7 @@
 
 #include "cpu/kernels/families.hpp"
 #include "cpu/kernels/floored_division.hpp"
-#include "cpu/kernels/vec_math.hpp"
+#include "cpu/kernels/spans.hpp"
 
 namespace gradtape::detail::cpu {
 namespace {
@@ -167,28 +167,32 @@ constexpr Kernel derivative_kernel(Kernel kernel) {
   return kernel;
 }
 
-/// Floats are truncated towards zero, and saturate; NaN becomes 0.
+/// Truncates towards zero, and saturates; NaN becomes 0.
 template <class To, class From>
-GRADTAPE_INLINE To convert(From x) {
-  if constexpr (Integer<To> && std::is_floating_point_v<From>) {
-    using Limits = std::numeric_limits<To>;
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-    if (x > static_cast<From>(Limits::min())) return static_cast<To>(x);
-    return x < 0 ? Limits::min() : 0;
-  } else {
-    return static_cast<To>(x);
-  }
+GRADTAPE_INLINE Native<To, lanes<From>> to_integers(Vec<From> x) {
+  using Limits = std::numeric_limits<To>;
+  using Whole = Native<std::conditional_t<sizeof(To) == 8, std::int64_t, std::int32_t>, lanes<From>>;
+  const Mask<From> is_over = x >= static_cast<From>(Limits::max());
+  const Vec<From> rest = only_where(!is_over && !is_nan(x), larger(x, Vec<From>(Limits::min())));
+  const Whole whole = __builtin_convertvector(rest.raw, Whole) |
+                      (__builtin_convertvector(is_over.bits, Whole) & Limits::max());
+  return __builtin_convertvector(whole, Native<To, lanes<From>>);
 }
 
 template <class To, class From>
 void convert_loop(const std::byte* const* in, unsigned scalars, std::byte* out, Index count) {
   const auto* from = reinterpret_cast<const From*>(in[0]);
   auto* to = reinterpret_cast<To*>(out);
-  if (scalars != 0) {
-    std::fill_n(to, count, convert<To>(*from));
+  const Index distinct = scalars != 0 ? 1 : count;
+  if constexpr (Integer<To> && std::is_floating_point_v<From>) {
+    for_each_piece<From>(distinct, [&](auto piece) {
+      const auto integers = to_integers<To>(piece(from));
+      std::memcpy(to + piece.start, &integers, static_cast<std::size_t>(piece.count) * sizeof(To));
+    });
   } else {
-    for (Index i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
+    for (Index i = 0; i < distinct; ++i) to[i] = static_cast<To>(from[i]);
   }
+  if (distinct < count) std::fill(to + 1, to + count, To{*to});
 }
 
 template <class To>

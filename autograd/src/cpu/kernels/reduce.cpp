@@ -1,4 +1,4 @@
-// Kernels along the middle axis of a dense operand seen as [outer, length, inner]. Those three are
+// Reductions along the middle axis of a dense operand seen as [outer, length, inner]. Those three are
 // the first attributes.
 
 #include <cmath>
@@ -6,62 +6,10 @@
 
 #include "cpu/kernels/families.hpp"
 #include "cpu/kernels/moves.hpp"
+#include "cpu/kernels/reducers.hpp"
 
 namespace gradtape::detail::cpu {
 namespace {
-
-struct Sum {
-  template <class T>
-  static constexpr T identity = 0;
-  auto operator()(auto a, auto b) const { return a + b; }
-};
-struct Product {
-  template <class T>
-  static constexpr T identity = 1;
-  auto operator()(auto a, auto b) const { return a * b; }
-};
-struct Maximum {
-  template <class T, class Limits = std::numeric_limits<T>>
-  static constexpr T identity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  auto operator()(auto a, auto b) const { return maximum(a, b); }
-};
-struct Minimum {
-  template <class T, class Limits = std::numeric_limits<T>>
-  static constexpr T identity = Limits::has_infinity ? Limits::infinity() : Limits::max();
-  auto operator()(auto a, auto b) const { return minimum(a, b); }
-};
-
-struct SumOfSquares : Sum {};
-
-/// The terms that `Combine` takes from a whole vector, or from a part of one, as `Vec::load` has them.
-template <class Combine, class T, class... Part>
-GRADTAPE_INLINE Vec<T> load_terms(const T* x, Part... part) {
-  const Vec<T> elements = Vec<T>::load(x, part...);
-  if constexpr (std::is_same_v<Combine, SumOfSquares>) return elements * elements;
-  return elements;
-}
-
-/// Consecutive elements, in four independent vectors to hide the latency of each addition.
-template <class Combine, class T>
-GRADTAPE_INLINE T reduce_run(const T* x, Index count) {
-  constexpr Index width = lanes<T>;
-  const Combine combine;
-  const Vec<T> identity = Combine::template identity<T>;
-  Vec<T> total = identity;
-  Index i = 0;
-  if (count >= 4 * width) {
-    std::array<Vec<T>, 4> totals{identity, identity, identity, identity};
-    for (; i + 4 * width <= count; i += 4 * width) {
-      for (Index k = 0; k < 4; ++k) totals[k] = combine(totals[k], load_terms<Combine>(x + i + k * width));
-    }
-    total = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
-  }
-  for (; i + width <= count; i += width) total = combine(total, load_terms<Combine>(x + i));
-  if (i < count) total = combine(total, load_terms<Combine>(x + i, count - i, identity));
-  return fold(total, combine)[0];
-}
-
-constexpr Index column_chunk = 512;
 
 /// Down up to `column_chunk` columns, four rows at a time, reading memory in order.
 template <class Combine, class T>
@@ -108,18 +56,13 @@ void reduce_short_rows(const T* x, Index length, Range rows, T* out) {
   }
 }
 
-/// The middle axis is reduced in blocks, whose length is the fourth attribute, to give [outer, blocks,
-/// inner].
+/// The middle axis is reduced in blocks, whose length and count are the next attributes, to give [outer,
+/// blocks, inner].
 struct Blocks {
   /// What the kernel's rows are: whole blocks, the columns of a single block, or the operand's own rows.
   enum Division : unsigned char { by_blocks, by_columns, by_rows };
 
-  explicit Blocks(const Attributes& a)
-      : outer(a[0]),
-        length(a[1]),
-        inner(a[2]),
-        block(a[3]),
-        blocks(length <= block ? 1 : divide_up(length, block)) {
+  explicit Blocks(const Attributes& a) : outer(a[0]), length(a[1]), inner(a[2]), block(a[3]), blocks(a[4]) {
     if (inner > 1 && outer == 1 && blocks > 1 && block <= 64)
       division = by_rows;
     else if (inner > 1 && outer * blocks < 8 && (outer * blocks == 1 || inner >= 2 * column_chunk))
@@ -193,83 +136,53 @@ T rescaled_norm(const T* x, Index stride, Index count) {
   return static_cast<T>(largest * std::sqrt(total));
 }
 
-/// The norm of the blocks' norms is that of the whole. A block is read twice only if its sum of squares
-/// overflows, or is so small that those which underflowed could matter.
-void norm_of_blocks(const Launch& launch, Range rows) {
+/// Sets each result to `f(sum of squares, norm)`, where `norm()` reads the block again, with care.
+template <class F>
+void from_sums_of_squares(const Launch& launch, Range rows, F f) {
   const Blocks b(launch.attributes);
   const Range blocks = b.blocks_of(rows);
   const Range columns = b.columns_of(rows);
   with_real_type(launch.in[0].dtype(), [&]<class T>(T) {
-    using Limits = std::numeric_limits<T>;
     const T* x = launch.in[0].as<T>();
     T* out = launch.out[0].as<T>();
     combine_blocks<SumOfSquares>(b, rows, x, out);
     for (Index i = blocks.begin; i < blocks.end; ++i) {
-      const auto [start, count] = b.extent_of(i);
+      const std::pair<Index, Index> extent = b.extent_of(i);
       for (Index j = columns.begin; j < columns.end; ++j) {
         T& total = out[i * b.inner + j];
-        const bool is_out_of_range = total < Limits::min() / Limits::epsilon() || total > Limits::max();
-        total = is_out_of_range ? rescaled_norm(x + start + j, b.inner, count) : std::sqrt(total);
+        total = f(total, [&] { return rescaled_norm(x + extent.first + j, b.inner, extent.second); });
       }
     }
   });
 }
 
-Work scan_work(const Launch& launch) {
-  return {.rows = launch.in[0].size() == 0 ? 0 : launch.attributes[0],
-          .row_inputs = 1,
-          .row_outputs = true,
-          .flops = 16.0 * static_cast<double>(launch.in[0].size())};
+/// The norm of the blocks' norms is that of the whole. A block is read twice only if its sum of squares
+/// overflows, or is so small that those which underflowed could matter.
+void norm_of_blocks(const Launch& launch, Range rows) {
+  from_sums_of_squares(launch, rows, []<class T>(T total, auto norm) {
+    using Limits = std::numeric_limits<T>;
+    return total < Limits::min() / Limits::epsilon() || total > Limits::max() ? norm() : std::sqrt(total);
+  });
 }
 
-/// Calls `f(x, out, columns)` for each chunk of columns of each outer index, with pointers to their
-/// first elements. The result has `results` elements along the middle axis.
-template <class T, class Out, class F>
-void for_each_chunk(const Launch& launch, Range rows, Index results, F f) {
-  const Index length = launch.attributes[1];
-  const Index inner = launch.attributes[2];
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    for (Index j = 0; j < inner; j += column_chunk) {
-      f(launch.in[0].as<T>() + row * length * inner + j, launch.out[0].as<Out>() + row * results * inner + j,
-        std::min(column_chunk, inner - j));
-    }
-  }
-}
-
-/// The first extreme element, or the first NaN.
-template <class Combine>
-void find_extreme(const Launch& launch, Range rows) {
-  const Index length = launch.attributes[1];
-  const Index inner = launch.attributes[2];
-  with_lane_type(launch.in[0].dtype(), [&]<class T>(T) {
-    for_each_chunk<T, Index>(launch, rows, 1, [&](const T* x, Index* out, Index columns) {
-      if (inner == 1) {
-        const T best = reduce_run<Combine>(x, length);
-        *out =
-            std::find_if(x, x + length, [best](T value) { return value == best || std::isnan(value); }) - x;
-        return;
-      }
-      std::array<T, column_chunk> best;  // NOLINT(*-member-init)
-      std::copy_n(x, columns, best.begin());
-      std::fill_n(out, columns, 0);
-      for (Index i = 1; i < length; ++i) {
-        for (Index j = 0; j < columns; ++j) {
-          const T value = x[i * inner + j];
-          const bool holds = std::is_same_v<Combine, Maximum> ? value <= best[j] : value >= best[j];
-          const bool wins = !holds & (best[j] == best[j]);  // NOLINT(misc-redundant-expression)
-          best[j] = wins ? value : best[j];
-          out[j] = wins ? i : out[j];
-        }
-      }
-    });
+/// Each block's share of the mean of the squares, whose count is the sixth attribute. The squares' own sum
+/// may overflow where that share does not.
+void mean_square_of_blocks(const Launch& launch, Range rows) {
+  const auto terms = static_cast<double>(launch.attributes[5]);
+  from_sums_of_squares(launch, rows, [&]<class T>(T total, auto norm) {
+    if (!std::isinf(total)) return total / static_cast<T>(terms);
+    const double root = norm() / std::sqrt(terms);
+    return static_cast<T>(root * root);
   });
 }
 
 constexpr std::array reduce_kernels{
-    Kernel{"sum", reduce_work, reduce_blocks<Sum>},     Kernel{"prod", reduce_work, reduce_blocks<Product>},
-    Kernel{"max", reduce_work, reduce_blocks<Maximum>}, Kernel{"min", reduce_work, reduce_blocks<Minimum>},
-    Kernel{"argmax", scan_work, find_extreme<Maximum>}, Kernel{"argmin", scan_work, find_extreme<Minimum>},
+    Kernel{"sum", reduce_work, reduce_blocks<Sum>},
+    Kernel{"prod", reduce_work, reduce_blocks<Product>},
+    Kernel{"max", reduce_work, reduce_blocks<Maximum>},
+    Kernel{"min", reduce_work, reduce_blocks<Minimum>},
     Kernel{"vector_norm", reduce_work, norm_of_blocks},
+    Kernel{"mean_square", reduce_work, mean_square_of_blocks},
 };
 
 }  // namespace

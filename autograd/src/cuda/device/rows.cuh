@@ -112,7 +112,7 @@ void layer_norm(const Rows& a) {
   });
 }
 
-/// The setting is the rows in each block of the sums for the bias and the weight.
+/// The setting is the rows in each block of the sums for the bias and the weight, which may be absent.
 template <class T>
 void layer_norm_gradient(const Rows& a) {
   const T* statistics = as<T>(a.in[2]);
@@ -129,6 +129,7 @@ void layer_norm_gradient(const Rows& a) {
       return (weighted(j) - multiply_add(normal(row, j), slope, mean)) * statistics[2 * row + 1];
     });
   });
+  if (a.out[1] == nullptr) return;
   for_each_index((a.rows + a.setting - 1) / a.setting * a.length, [&](Index i) {
     const Index block = i / a.length;
     const Index j = i % a.length;
