@@ -8,7 +8,7 @@ add_library(gradtape_example_support STATIC ${support})
 gradtape_configure(gradtape_example_support)
 target_include_directories(gradtape_example_support PUBLIC . support)
 target_include_directories(gradtape_example_support SYSTEM PUBLIC ${STB_INCLUDE_DIR})
-target_link_libraries(gradtape_example_support PUBLIC gradtape::nn CLI11::CLI11 Eigen3::Eigen Iconv::Iconv)
+target_link_libraries(gradtape_example_support PUBLIC gradtape::nn CLI11::CLI11 Eigen3::Eigen)
 # The arithmetic is all in the library, and CLI11 takes several times as long to compile at -O3.
 target_compile_options(gradtape_example_support PUBLIC -O0)
 # These two go through every byte of a photograph or a book.

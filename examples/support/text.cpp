@@ -1,11 +1,8 @@
 #include "support/text.hpp"
 
-#include <iconv.h>
-
-#include <array>
-#include <cerrno>
 #include <fstream>
 #include <gradtape/creation.hpp>
+#include <gradtape/nn/encoding.hpp>
 
 #include "support/process.hpp"
 
@@ -23,21 +20,6 @@ void for_each_character(std::string_view text, F f) {
   }
 }
 
-/// How many bytes from the start are valid UTF-8.
-std::size_t utf8_prefix(std::string& text) {
-  iconv_t converter = iconv_open("UTF-32LE", "UTF-8");
-  char* next = text.data();
-  std::size_t left = text.size();
-  for (bool goes_on = true; goes_on;) {
-    std::array<char, 1 << 14> discarded{};
-    char* out = discarded.data();
-    std::size_t room = discarded.size();
-    goes_on = iconv(converter, &next, &left, &out, &room) == std::size_t(-1) && errno == E2BIG;
-  }
-  iconv_close(converter);
-  return text.size() - left;
-}
-
 std::string as_text(const gradtape::Tensor& bytes) {
   const auto values = bytes.to_vector<std::uint8_t>();
   return {values.begin(), values.end()};
@@ -53,9 +35,11 @@ std::string read_text(const std::filesystem::path& file) {
   if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text))) {
     throw Error(file.string() + " cannot be read");
   }
-  if (const std::size_t valid = utf8_prefix(text); valid != text.size())
-    throw Error(file.string() + " is not in UTF-8, at byte " + std::to_string(valid + 1) +
-                "; save it as UTF-8");
+  auto decoded = gradtape::nn::to_utf8(std::move(text), "UTF-8");
+  if (!decoded) throw Error("the C library's iconv cannot read UTF-8");
+  text = std::move(decoded->text);
+  if (!decoded->is_whole)
+    throw Error(file.string() + " is not in UTF-8, at byte " + std::to_string(text.size() + 1) + "; save it as UTF-8");
   // What Windows adds: a byte order mark, and a carriage return before each line feed.
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   if (text.find("\r\n") != std::string::npos) std::erase(text, '\r');

@@ -68,3 +68,15 @@ TEST_CASE("load_npy refuses what is not an array of numbers") {
   CHECK_ERROR(load_npy(folder.write("x.npz", "PK\3\4 and more")), "zip archive");
   CHECK_ERROR(load_npy(folder.write("x.npy", "1,2,3,4,5")), "not an npy file");
 }
+
+TEST_CASE("threads share the reading of a large file, and leave it at the right place") {
+  const TempDir folder;
+  const NamedTensors saved{{"a", rand({300'001})}, {"b", rand({7})}, {"c", rand({200'003})}};
+  save(folder / "x.safetensors", saved);
+  save_npy(folder / "x.npy", saved.at("a"));
+  const int usual = num_threads();
+  set_num_threads(3);
+  CHECK_SAME_BITS(load_npy(folder / "x.npy"), saved.at("a"));
+  for (const auto& [name, x] : load(folder / "x.safetensors")) CHECK_SAME_BITS(x, saved.at(name));
+  set_num_threads(usual);
+}

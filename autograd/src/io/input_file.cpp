@@ -12,12 +12,15 @@
 #include <limits>
 #include <system_error>
 
+#include "cpu/threads.hpp"
+
 namespace gradtape::detail {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "files are read straight into tensors");
 
 constexpr std::size_t read_chunk_bytes = 1 << 16;
+constexpr Index least_bytes_per_thread = 1 << 17;
 
 float from_float16(std::uint16_t bits) {
   const std::uint32_t magnitude = (bits & 0x7FFFU) << 13U;
@@ -39,6 +42,21 @@ T byte_swapped(T value) {
   auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
   std::reverse(bytes.begin(), bytes.end());
   return std::bit_cast<T>(bytes);
+}
+
+/// Reads on from a regular file's position with several threads, since copying from the system's cache takes
+/// one of them longer than the memory needs. Returns how many bytes came without a gap: 0 on any failure.
+std::size_t read_in_shares(int descriptor, std::span<char> out, int team) {
+  const off_t start = ::lseek(descriptor, 0, SEEK_CUR);
+  if (start < 0) return 0;
+  std::vector<Index> gaps(static_cast<std::size_t>(team), std::ssize(out));
+  cpu::in_parallel(team, [&](int thread, int threads) {
+    const Range own = cpu::share_of(std::ssize(out), 4096, thread, threads);
+    const ssize_t count = ::pread(descriptor, out.data() + own.begin, own.end - own.begin, start + own.begin);
+    if (count < own.end - own.begin) gaps[thread] = own.begin + std::max<Index>(count, 0);
+  });
+  const Index count = *std::min_element(gaps.begin(), gaps.end());
+  return ::lseek(descriptor, start + count, SEEK_SET) < 0 ? 0 : static_cast<std::size_t>(count);
 }
 
 }  // namespace
@@ -85,6 +103,9 @@ std::uint64_t InputFile::bytes_of(const Shape& shape, StoredType type, std::stri
 }
 
 std::size_t InputFile::read_some(std::span<char> out) {
+  const auto bytes = static_cast<double>(out.size());
+  const int team = size_ < 0 ? 1 : cpu::threads_for(bytes / 16, std::ssize(out) / least_bytes_per_thread);
+  if (const std::size_t count = team > 1 ? read_in_shares(descriptor_, out, team) : 0) return count;
   while (true) {
     const ssize_t count = ::read(descriptor_, out.data(), out.size());
     if (count >= 0) return static_cast<std::size_t>(count);

@@ -1,14 +1,9 @@
 #include "data/csv_records.hpp"
 
 #include <fmt/format.h>
-#include <iconv.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <functional>
-#include <memory>
-#include <numeric>
+#include <gradtape/nn/encoding.hpp>
 
 namespace gradtape::nn::csv {
 namespace {
@@ -37,33 +32,16 @@ std::string_view trimmed(std::string_view cell) {
   return cell;
 }
 
-std::string to_utf8(const InputFile& file, std::string bytes, const std::string& encoding) {
-  const auto bits_in_use =
-      std::accumulate(bytes.begin(), bytes.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>());
-  if (bits_in_use < 0x80 && encoding == "UTF-8") return bytes;  // ASCII, which needs no second copy
-
-  iconv_t handle = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<std::intptr_t>(handle) == -1) {
-    file.fail(fmt::format("the encoding \"{}\" is unknown", encoding));
+std::string decode_or_refuse(const InputFile& file, std::string bytes, const std::string& encoding) {
+  std::optional<DecodedText> decoded = to_utf8(std::move(bytes), encoding);
+  if (!decoded) file.fail(fmt::format("the encoding \"{}\" is unknown", encoding));
+  if (!decoded->is_whole) {
+    file.fail(
+        fmt::format("line {} is not {} text; save the file as CSV in UTF-8, or set `encoding`, "
+                    "such as to \"windows-1252\"",
+                    count_line_ends(decoded->text) + 1, encoding));
   }
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(handle, iconv_close);
-  std::string text;
-  text.reserve(bytes.size());
-  char* in = bytes.data();
-  for (std::size_t left = bytes.size(); left > 0;) {
-    std::array<char, 1 << 14> chunk;
-    char* out = chunk.data();
-    std::size_t room = chunk.size();
-    const bool invalid = iconv(handle, &in, &left, &out, &room) == std::size_t(-1) && errno != E2BIG;
-    text.append(chunk.data(), out);
-    if (invalid) {
-      file.fail(
-          fmt::format("line {} is not {} text; save the file as CSV in UTF-8, or set `encoding`, "
-                      "such as to \"windows-1252\"",
-                      count_line_ends(text) + 1, encoding));
-    }
-  }
-  return text;
+  return std::move(decoded->text);
 }
 
 }  // namespace
@@ -73,7 +51,7 @@ std::string read_text(InputFile& file, std::string encoding) {
   if (encoding.empty()) {
     encoding = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ? "UTF-16" : "UTF-8";
   }
-  text = to_utf8(file, std::move(text), encoding);
+  text = decode_or_refuse(file, std::move(text), encoding);
   if (const std::string_view mark = "\uFEFF"; text.starts_with(mark)) text.erase(0, mark.size());
   if (const std::size_t nul = text.find('\0'); nul != std::string::npos) {
     file.fail(
