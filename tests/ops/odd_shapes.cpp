@@ -6,6 +6,124 @@
 #include "table.hpp"
 
 namespace gradtape::testing {
+namespace {
+
+/// The same values of three axes: row-major, in two other orders, and backwards with gaps.
+Tensors in_each_layout(const Tensor& x) {
+  const auto reordered = [&](int axis) {
+    const Tensor moved = moveaxis(x, axis, -1);
+    return moveaxis(reshape(flatten(moved), moved.shape()), -1, axis);
+  };
+  return {x, reordered(0), reordered(1), flip(select(stack({x, flip(x)}, -1), -1, 1))};
+}
+
+/// Whether `f` gives the bits of `expected` on one, two and three threads.
+bool gives_on_any_threads(const std::function<Tensor()>& f, const Tensor& expected) {
+  const int usual = num_threads();
+  bool all_agree = true;
+  for (const int threads : {1, 2, 3}) {
+    set_num_threads(threads);
+    all_agree = all_agree && are_identical({f()}, {expected});
+  }
+  set_num_threads(usual);
+  return all_agree;
+}
+
+}  // namespace
+
+TEST_CASE("picks are taken and added back as a loop would, however the arrays lie and the work divides") {
+  manual_seed(0);
+  struct Sizes {
+    Shape table;
+    Shape indices;
+  };
+  // The axis is the middle one. Threads divide outer indices, columns, or rows of the table.
+  for (const Sizes& sizes : {Sizes{{1, 9, 300}, {1, 200, 1}}, {{1, 700, 130}, {1, 90, 1}}, {{1, 50, 17}, {1, 2000, 1}},
+                             {{2, 4, 5003}, {2, 3, 5003}}, {{4001, 4, 1}, {1, 3, 1}}, {{3001, 5, 1}, {3001, 6, 1}},
+                             {{9, 30, 3}, {9, 700, 1}}, {{3, 900, 1}, {3, 5000, 1}}, {{700, 3, 2}, {1, 5, 2}}}) {
+    CAPTURE(to_string(sizes.table), to_string(sizes.indices));
+    const std::int64_t length = sizes.table[1];
+    const std::int64_t inner = sizes.table[2];
+    const Shape shape = sizes.table.with(1, sizes.indices[1]);
+    const Tensor table = randn(sizes.table);
+    const Tensor indices = randint(-length, length, sizes.indices);
+    const Tensor values = randn(shape);
+    const auto places = broadcast_to(remainder(indices, length), shape).to_vector<std::int64_t>();
+    const auto entries = table.view<float>();
+    const auto terms = values.view<float>();
+    std::vector<float> picks(places.size());
+    std::vector<float> sums(entries.size());
+    for (std::int64_t i = 0; i < std::ssize(places); ++i) {
+      const std::int64_t entry = (i / inner / shape[1] * length + places[i]) * inner + i % inner;
+      picks[i] = entries[entry];
+      sums[entry] += terms[i];
+    }
+    const Tensors tables = in_each_layout(table);
+    const Tensors given = in_each_layout(values);
+    for (const Tensor& at : in_each_layout(indices)) {
+      for (std::size_t i = 0; i < tables.size(); ++i) {
+        CAPTURE(i);
+        CHECK(gives_on_any_threads([&] { return take_along_axis(tables[i], at, 1); }, from_vector(picks, shape)));
+        CHECK(gives_on_any_threads([&] { return scatter_add(zeros(sizes.table), at, given[i], 1); }, from_vector(sums, sizes.table)));
+      }
+    }
+  }
+}
+
+TEST_CASE("an index out of range is found wherever it is among many") {
+  for (const std::int64_t place : {0, 70'000, 149'999}) {
+    const Tensor indices = with_slice(zeros({150'000}, DType::int64), 0, place, place + 1, tensor(-3, DType::int64));
+    CHECK_ERROR(take(ones({2}), indices), "index -3 is out of range");
+    CHECK_ERROR(take(ones({2}), flip(indices)), "index -3 is out of range");
+  }
+  CHECK_ERROR(take(ones({0}), arange(1)), "index 0 is out of range for an axis of size 0");
+}
+
+TEST_CASE("triangles, joins and copies of tall, wide and tiny matrices do not depend on how they lie") {
+  manual_seed(0);
+  for (const Shape& shape : {Shape{1, 3, 9001}, {2, 5003, 2}, {3001, 4, 3}, {3, 130, 70}}) {
+    CAPTURE(to_string(shape));
+    const Tensor x = randn(shape);
+    const Tensor diagonals = arange(shape[2]) - expand_dims(arange(shape[1]), 1);
+    const Tensor rolled = take(x, remainder(arange(shape[2]) - 1, shape[2]), 2);
+    for (const Tensor& same : in_each_layout(x)) {
+      for (const std::int64_t offset : {-4000, -2, 0, 1, 69}) {
+        CHECK(gives_on_any_threads([&] { return tril(same, offset); }, where(diagonals <= offset, x, 0)));
+        CHECK(gives_on_any_threads([&] { return triu(same, offset); }, where(diagonals >= offset, x, 0)));
+      }
+      CHECK(gives_on_any_threads([&] { return roll(same, 1, 2); }, rolled));
+      CHECK(same.to_vector<float>() == x.to_vector<float>());
+    }
+    const auto rejoined = [&] { return stack(unstack(slice(x, 2, 0, 70), 2), 2); };
+    CHECK(gives_on_any_threads(rejoined, slice(x, 2, 0, 70)));
+    CHECK(gives_on_any_threads(compile(rejoined), slice(x, 2, 0, 70)));
+  }
+}
+
+TEST_CASE("a product's gradient is that of the other elements, along long rows and across many columns") {
+  const int axis = GENERATE(0, 1);
+  // Powers of two multiply exactly. The first row and column have one zero.
+  manual_seed(0);
+  const Tensor powers = pow(2, astype(randint(-1, 2, {70, 1100}), DType::float64));
+  const Tensor is_zero = reshape(arange(powers.size()), powers.shape()) == 0;
+  const Tensor whole = prod(powers, axis, true);
+  const Tensor expected = where(any(is_zero, axis, true) && !is_zero, 0, whole / powers);
+  CHECK_SAME_BITS(grad([&](const Tensor& x) { return sum(prod(x, axis)); })(where(is_zero, 0, powers)), expected);
+}
+
+TEST_CASE("adaptive pooling takes the means of its windows, whether it shrinks or enlarges") {
+  manual_seed(0);
+  const Tensor x = randn({2, 19, 5, 11}, DType::float64);
+  for (const Size2 size : {Size2{2, 4}, Size2{5, 1}, Size2{8, 25}}) {
+    Tensors means;
+    for (std::int64_t i = 0; i < size.height; ++i) {
+      const Tensor band = slice(x, 2, i * 5 / size.height, ((i + 1) * 5 - 1) / size.height + 1);
+      for (std::int64_t j = 0; j < size.width; ++j)
+        means.push_back(mean(slice(band, 3, j * 11 / size.width, ((j + 1) * 11 - 1) / size.width + 1), {2, 3}));
+    }
+    CHECK_CLOSE(flatten(adaptive_avg_pool2d(x, size), 2), stack(means, -1));
+  }
+}
 
 TEST_CASE("short rows are broadcast, joined, placed, reduced and picked from as loops would") {
   const std::int64_t rows = 2503;
@@ -46,9 +164,10 @@ TEST_CASE("threads share one long row in placing a slice") {
 
 TEST_CASE("a long row of wide keys is sorted stably, whichever of their halves differ") {
   manual_seed(0);
-  for (const std::int64_t upper_halves : {1, 5, 900}) {
+  const std::int64_t length = GENERATE(500, 3000, 40'000);
+  for (const std::int64_t upper_halves : {1, 5, 900, 1 << 30}) {
     const Tensor x =
-        randint(-2, upper_halves - 2, {3000}) * (std::int64_t{1} << 32) + randint(0, 300, {3000});
+        randint(-2, upper_halves - 2, {length}) * (std::int64_t{1} << 32) + randint(0, 300, {length});
     const std::vector<std::int64_t> keys = x.to_vector<std::int64_t>();
     std::vector<std::int64_t> order(keys.size());
     std::iota(order.begin(), order.end(), 0);

@@ -41,31 +41,49 @@ void start_concat(const Twin& twin, const Launch& launch) {
 void start_place_slice(const Twin& twin, const Launch& launch) {
   const View& out = launch.out[0];
   const Index axis = launch.attributes[0];
-  start(
-      twin.function, out.dtype(), out.size(),
-      device::Slice{launch.in[0].data, launch.in[1].as<Index>(), launch.in[2].data, out.data,
-                    about_axis(out, axis), launch.in[0].shape(static_cast<int>(axis)), launch.attributes[1]});
+  start(twin.function, out.dtype(), out.size(),
+        device::Slice{launch.in[0].data, launch.in[1].as<Index>(), launch.in[2].data, out.data,
+                      about_axis(out, axis), launch.in[0].shape(static_cast<int>(axis)), launch.attributes[1],
+                      steps_through(*(launch.in[2].present() ? launch.in[2] : out).layout)});
 }
 
-device::Lookup lookup_in(const View& table, const Launch& launch) {
+void start_triangle(const Twin& twin, const Launch& launch) {
+  const View& x = launch.in[0];
+  const Index offset = launch.attributes[0];
+  const bool is_upper = launch.attributes[1] != 0;
+  start(twin.function, x.dtype(), x.size(),
+        device::Band{x.data, launch.out[0].data, x.size(), x.shape(-2), x.shape(-1),
+                     is_upper ? offset : -x.shape(-2), is_upper ? x.shape(-1) : offset,
+                     steps_through(*x.layout)});
+}
+
+device::Lookup lookup_in(const View& table, const View& picks, const Launch& launch) {
   const View& indices = launch.in[1];
-  const Index axis = launch.attributes[0];
+  const auto axis = static_cast<int>(launch.attributes[0]);
+  Strides beside_axis = table.layout->strides;
+  beside_axis[axis] = 0;
   return {launch.in[0].data,
           indices.as<Index>(),
           launch.out[0].data,
-          about_axis(table, axis),
-          indices.shape(static_cast<int>(axis)),
-          steps_through(*indices.layout)};
+          picks.size(),
+          table.size(),
+          table.shape(axis),
+          table.stride(axis),
+          steps_through(Layout(picks.layout->shape, beside_axis, table.dtype())),
+          steps_through(*indices.layout),
+          steps_through(*picks.layout)};
 }
 
 void start_take(const Twin& twin, const Launch& launch) {
-  start(twin.function, launch.out[0].dtype(), launch.out[0].size(), lookup_in(launch.in[0], launch));
+  start(twin.function, launch.out[0].dtype(), launch.out[0].size(),
+        lookup_in(launch.in[0], launch.out[0], launch));
 }
 
 void start_scatter(const Twin& twin, const Launch& launch) {
   const View& table = launch.out[0];
-  start("clear_table", table.dtype(), table.size(), lookup_in(table, launch));
-  start(twin.function, table.dtype(), launch.in[0].size(), lookup_in(table, launch));
+  const device::Lookup lookup = lookup_in(table, launch.in[0], launch);
+  start("clear_table", table.dtype(), table.size(), lookup);
+  start(twin.function, table.dtype(), launch.in[0].size(), lookup);
 }
 
 /// Attributes: outer, length, inner and, unless the axis is taken whole, the blocks' length and count.
@@ -80,6 +98,13 @@ void start_along(const Twin& twin, const Launch& launch) {
       AllowsWarps && axes.inner == 1 && axes.length >= device::warp_lanes / 2 ? device::warp_lanes : 1;
   start(twin.function, launch.in[0].dtype(), axes.outer * blocks * axes.inner * lanes,
         device::Along{launch.in[0].data, launch.out[0].data, axes, block, blocks, lanes});
+}
+
+void start_window_sums(const Twin& twin, const Launch& launch) {
+  const Attributes& a = launch.attributes;
+  start(twin.function, launch.out[0].dtype(), launch.out[0].size(),
+        device::Along{
+            .x = launch.in[0].data, .out = launch.out[0].data, .axes = {a[0], a[1], a[2]}, .blocks = a[3]});
 }
 
 void start_rows(const Twin& twin, const Launch& launch, Index setting, double epsilon = 0) {
@@ -130,6 +155,7 @@ constexpr std::array twins{
     Twin{"matmul", [](const Twin&, const Launch& launch) { gpu().multiply(gemm_for(launch)); }},
     Twin{"concat", start_concat, "move"},
     Twin{"place_slice", start_place_slice},
+    Twin{"triangle", start_triangle},
     Twin{"take", start_take},
     Twin{"scatter", start_scatter},
     Twin{"sum", start_along<true>},
@@ -140,6 +166,7 @@ constexpr std::array twins{
     Twin{"argmin", start_along<true>},
     Twin{"cumulative_sum", start_along<false>},
     Twin{"other_products", start_along<false>},
+    Twin{"window_sums", start_window_sums},
     Twin{"softmax", start_softmax},
     Twin{"softmax'", start_softmax, "softmax_gradient"},
     Twin{"log_softmax", start_softmax},

@@ -1,14 +1,14 @@
-// Padding, rolling, tiling, triangles and diagonals, all made of simpler ops.
+// Padding, rolling, tiling, triangles and diagonals. All but the triangles are made of simpler ops.
 
 #include <algorithm>
 #include <gradtape/creation.hpp>
-#include <gradtape/pointwise.hpp>
 #include <gradtape/shaping.hpp>
 #include <limits>
 
-#include "core/array.hpp"
 #include "core/fail.hpp"
+#include "ops/reordering.hpp"
 #include "ops/slices.hpp"
+#include "tape/rules.hpp"
 
 namespace gradtape {
 
@@ -22,23 +22,32 @@ Index diagonal_offset(const char* call, const Tensor& x, Index offset) {
   return std::clamp(offset, -x.shape(-2), x.shape(-1));
 }
 
+/// Zeros the elements on one side of a diagonal. Attributes: its offset, and whether the upper side is kept.
+constinit Op triangle_op{
+    .name = "triangle",
+    .evaluate =
+        [](const Call& call) {
+          static constinit NamedKernel kernel("triangle");
+          const Layout& layout = call.layout(0);
+          const Index offset = call.attributes[0];
+          const bool is_upper = call.attributes[1] != 0;
+          const auto kept = [](const Tensor& x, const Attributes& attributes) {
+            return Tensor(launch(kernel, {readable_in_order(x.array())}, Layout(x.shape(), x.dtype()), attributes));
+          };
+          const Tensor x(call.in[0].array());
+          const bool is_transposed = layout.stride(-2) == 1 && layout.stride(-1) > 1;
+          call.out[0] = is_transposed ? transpose(kept(transpose(x), {-offset, !is_upper})) : kept(x, call.attributes);
+        },
+    .reverse = [](const Reverse& r) { r.give(0, detail::apply(r.op, {r.grad()}, r.attributes)); },
+    .reads = each_reads(reads_nothing),
+    .forward = linear_forward,
+    .batch = batch_leading_axes,
+};
+
+const Registration arranging_ops{&triangle_op};
+
 Tensor triangle(const char* call, const Tensor& x, Index offset, bool is_upper) {
-  offset = diagonal_offset(call, x, offset);
-  // The mask is row-major, and is read quickly only beside a matrix that is too.
-  const Layout& layout = layout_of(x, call);
-  if (layout.stride(-2) == 1 && layout.stride(-1) > 1)
-    return transpose(triangle(call, transpose(x), -offset, !is_upper));
-  // An element's fate depends on its diagonal alone. So the mask is one line, seen a place further left in
-  // each row.
-  const Index rows = x.shape(-2);
-  const Index columns = x.shape(-1);
-  const Index edge = rows + offset + (is_upper ? 0 : 1);
-  const auto stretch = [](bool value, Index count) {
-    return broadcast_to(full({}, value ? 1 : 0, DType::boolean), {count});
-  };
-  const Tensor line = concat({stretch(!is_upper, edge), stretch(is_upper, rows + columns + 1 - edge)});
-  const Tensor mask(view_of(line.array(), Layout({rows, columns}, {-1, 1}, DType::boolean), rows));
-  return where(mask, x, zeros({}, x.dtype()));
+  return detail::apply(triangle_op, {x}, {diagonal_offset(call, x, offset), is_upper});
 }
 
 }  // namespace
@@ -85,9 +94,12 @@ Tensor tile(const Tensor& x, const Shape& repetitions) {
     const Index times = repetitions[-i];
     if (times < 0) fail("tile: the repetitions cannot be negative, got {}", repetitions);
     if (times == 1) continue;
-    const Index outer = Shape(shape.begin(), shape.end() - i).elements();
-    const Index inner = Shape(shape.end() - i, shape.end()).elements();
-    result = broadcast_to(reshape(result, {outer, 1, inner}), {outer, times, inner});
+    // The other axes are merged only to make room for a new one, since merging those of a view may copy it.
+    const bool has_room = shape.size() <= Shape::max_rank / 2;
+    const Shape merged{Shape(shape.begin(), shape.end() - i).elements(), Shape(shape.end() - i, shape.end()).elements()};
+    const Shape& around = has_room ? shape : merged;
+    const int axis = has_room ? shape.size() - i : 1;
+    result = broadcast_to(reshape(result, around.inserting(axis, 1)), around.inserting(axis, times));
     shape[-i] = Shape{shape[-i], times}.elements();
   }
   return reshape(result, shape);

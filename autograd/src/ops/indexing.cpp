@@ -6,8 +6,9 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
-#include "cpu/threads.hpp"
 #include "ops/arrays.hpp"
+#include "ops/reordering.hpp"
+#include "tape/recorder.hpp"
 #include "tape/rules.hpp"
 
 namespace gradtape {
@@ -16,44 +17,32 @@ namespace {
 
 enum Meaning : Index { as_indices, as_labels, as_lengths };
 
-/// The first of `elements` that is outside [low, high), and is not the ignored value.
-std::optional<Index> first_outside(const Walk& walk, const std::byte* data, Range elements,
-                                   const Attributes& attributes) {
-  const Index low = attributes[0];
-  const Index high = attributes[1];
-  std::array<Index, 256> chunk;  // NOLINT(*-member-init)
-  for (Index first = elements.begin; first < elements.end; first += std::ssize(chunk)) {
-    const Index count = std::min(std::ssize(chunk), elements.end - first);
-    cpu::kernels().gather(walk, data, {first, first + count}, reinterpret_cast<std::byte*>(chunk.data()));
-    const std::span<const Index> values(chunk.data(), static_cast<std::size_t>(count));
-    // Outside the range one of these differences is negative, which vectors can test without a branch.
-    std::uint64_t signs = 0;
-    for (const std::uint64_t value : values) signs |= (value - low) | (high - 1 - value);
-    if (signs >> 63 == 0) continue;
-    for (const Index value : values) {
-      if ((value < low || value >= high) && (attributes.size() <= 4 || value != attributes[4])) return value;
-    }
-  }
-  return {};
+/// Whether an element is outside [low, high), and is not `ignored`.
+bool has_outlier(const Array& indices, Index low, Index high, Index ignored) {
+  static constinit NamedKernel kernel("find_outside");
+  const Array found = scalar(false);
+  launch_on_cpu(kernel, std::array{Input(indices)}, std::span(&found, 1), {low, high, ignored});
+  return *reinterpret_cast<const bool*>(found->memory());
 }
 
 /// Passes its int64 operand on if each element is in [low, high), or is the one that is ignored. It is
 /// an op so that it also sees the rows of a vmap. Attributes: low, high, the call's name, the
 /// elements' meaning, and any ignored value.
 void check_range(const Call& call) {
-  const Layout& layout = call.layout(0);
-  const Walk walk(layout, layout.dense ? layout : Layout(layout.shape, layout.dtype));
-  const std::byte* data = call.in[0].array()->data();
-  std::atomic<bool> is_faulty = false;
-  cpu::in_parallel(cpu::threads_for(static_cast<double>(layout.size) / 4, layout.size),
-                   [&](int thread, int threads) {
-                     const Range own = cpu::share_of(layout.size, 1, thread, threads);
-                     if (first_outside(walk, data, own, call.attributes)) is_faulty = true;
-                   });
-  if (!is_faulty) return call.give(call.in[0].array());
-
-  const Index value = first_outside(walk, data, {0, layout.size}, call.attributes).value_or(0);
+  const Index low = call.attributes[0];
   const Index high = call.attributes[1];
+  // Where nothing is ignored, a value that is in range stands in.
+  const bool ignores = call.attributes.size() > 4;
+  const Index ignored = ignores ? call.attributes[4] : low;
+  const Array& indices = call.in[0].array();
+  const bool is_sound = ignores || low < high ? !has_outlier(indices, low, high, ignored) : indices->layout.size == 0;
+  if (is_sound) return call.give(indices);
+
+  const Tensor plain(indices);
+  const std::span values = plain.view<Index>();
+  const Index value = *std::find_if(values.begin(), values.end(), [&](Index index) {
+    return (index < low || index >= high) && !(ignores && index == ignored);
+  });
   const auto* name = reinterpret_cast<const char*>(call.attributes[2]);  // NOLINT(performance-no-int-to-ptr)
   if (call.attributes[3] == as_lengths)
     fail("{}: length {} is out of range for {} steps", name, value, high - 1);
@@ -89,11 +78,13 @@ constinit Op scatter_op{
     .evaluate =
         [](const Call& call) {
           static constinit NamedKernel kernel("scatter");
-          const Layout& picks = call.layout(0);
-          const Layout table(picks.shape.with(static_cast<int>(call.attributes[0]), call.attributes[1]),
-                             picks.dtype);
-          call.give(launch(kernel, {contiguous(call.in[0]), spread_indices(call, picks.shape)}, table,
-                           call.attributes));
+          const Array indices = spread_indices(call, call.layout(0).shape);
+          const Layout& given = call.layout(0);
+          const Reordering reordered(indices->layout.dense ? &indices->layout : given.dense ? &given : nullptr);
+          const Array picks = readable_in_order(reordered(call.in[0].array()));
+          const int axis = reordered(call.attributes[0]);
+          const Layout table(picks->layout.shape.with(axis, call.attributes[1]), given.dtype);
+          call.give(reordered.undo(launch(kernel, {picks, reordered(indices)}, table, {axis})));
         },
     .reverse =
         [](const Reverse& r) {
@@ -116,21 +107,19 @@ void batch_take(const BatchCall& call) {
 
 void evaluate_take(const Call& call) {
   static constinit NamedKernel kernel("take");
-  const auto axis = static_cast<int>(call.attributes[0]);
-  const Layout& table = call.layout(0);
-  const Layout picks(table.shape.with(axis, call.layout(1).shape[axis]), table.dtype);
-  const Array indices = spread_indices(call, picks.shape);
-  if (table.contiguous || !table.dense || picks.size > table.size / 4)
-    return call.give(launch(kernel, {contiguous(call.in[0]), indices}, picks, call.attributes));
-
-  // For a few picks the table is not copied, but seen with its axes in the order that they have in memory.
-  const Shape order = table.memory_order();
-  const auto reordered = [&](const Array& x) { return view_of(x, permute(x->layout, order)); };
-  const Layout result = Layout::ordered(picks.shape, order, picks.dtype);
-  const Index position = std::find(order.begin(), order.end(), axis) - order.begin();
-  call.give(view_of(
-      launch(kernel, {reordered(call.in[0].array()), reordered(indices)}, permute(result, order), {position}),
-      result));
+  const auto given_axis = static_cast<int>(call.attributes[0]);
+  const Layout& given = call.layout(0);
+  const Array indices = spread_indices(call, given.shape.with(given_axis, call.layout(1).shape[given_axis]));
+  // The picks lie as the indices do, if each has its own, and otherwise as the table does, unless that makes
+  // short rows. A table that lies crosswise to them is copied, unless little of it is read.
+  const Index size = indices->layout.size;
+  const bool follows_table = given.dense && !given.contiguous && size / 4 <= given.size &&
+                             indices->layout.shape[static_cast<int>(given.memory_order()[-1])] >= 8;
+  const Reordering reordered(indices->layout.dense ? &indices->layout : follows_table ? &given : nullptr);
+  const Array table = reordered(call.in[0].array());
+  const Array places = reordered(indices);
+  call.give(reordered.undo(launch(kernel, {size > given.size / 4 ? readable_in_order(table) : table, places},
+                                  Layout(places->layout.shape, given.dtype), {reordered(given_axis)})));
 }
 
 /// Operands: the table, the indices. Attributes: the axis.
@@ -185,6 +174,8 @@ Tensor take(const Tensor& x, const Tensor& indices, Axis axis) {
   const Shape& shape = layout_of(x, "take").shape;
   const int position = resolve_axis("take", axis, shape);
   const Tensor checked = in_range("take", as_indices, indices, -shape[position], shape[position]);
+  // The check has read the index, so one slice can be a view.
+  if (checked.ndim() == 0 && !is_batched(checked)) return select(x, position, checked.item<Index>());
   Shape along;
   Shape result;
   for (int i = 0; i < shape.size(); ++i) {

@@ -5,7 +5,8 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
-#include "ops/arrays.hpp"
+#include "cpu/execute.hpp"
+#include "ops/reordering.hpp"
 #include "ops/slices.hpp"
 #include "tape/rules.hpp"
 
@@ -13,25 +14,55 @@ namespace gradtape {
 namespace detail {
 namespace {
 
-Array joined(std::span<const Input> parts, int axis) {
-  // A launch has only so many operands, so a long list is joined in rounds.
-  constexpr std::size_t most_parts = Launch::most_views - 1;
-  if (parts.size() > most_parts) {
-    std::array<Array, most_parts> pieces;
-    std::array<Input, most_parts> inputs;
-    const auto per_piece =
-        static_cast<std::size_t>(round_up(divide_up(std::ssize(parts), most_parts), most_parts));
-    std::size_t count = 0;
-    for (std::size_t first = 0; first < parts.size(); first += per_piece, ++count) {
-      inputs[count] = pieces[count] =
-          joined(parts.subspan(first, std::min(per_piece, parts.size() - first)), axis);
-    }
-    return joined(std::span(inputs).first(count), axis);
-  }
-  static constinit NamedKernel kernel("concat");
+constinit NamedKernel concat_kernel("concat");
+
+Layout joined_layout(std::span<const Input> parts, int axis) {
   Shape shape = parts[0].node->layout.shape.with(axis, 0);
   for (const Input part : parts) shape[axis] += part.node->layout.shape[axis];
-  return launch(kernel, parts, Layout(shape, parts[0].node->layout.dtype), {axis});
+  return {shape, parts[0].node->layout.dtype};
+}
+
+/// Outside a trace, the kernel can be given any number of operands.
+Array joined_at_once(std::span<const Input> parts, int axis, const Layout& layout) {
+  PoolVector<View> views;
+  for (const Input part : parts) views.push_back({&part.node->layout, part.node->data()});
+  Array result = unfilled(layout);
+  const View out{&result->layout, result->memory()};
+  cpu::execute_in_rows(concat_kernel, {views, std::span(&out, 1), {axis}});
+  return result;
+}
+
+Array joined(std::span<const Input> parts, int axis) {
+  const Layout layout = joined_layout(parts, axis);
+  constexpr std::size_t most_parts = Launch::most_views - 1;
+  if (parts.size() <= most_parts) return launch(concat_kernel, parts, layout, {axis});
+  if (launcher.trace == nullptr && launcher.is_direct(layout.size)) return joined_at_once(parts, axis, layout);
+  // A launch has only so many operands, so a long list is joined in rounds.
+  std::array<Array, most_parts> pieces;
+  std::array<Input, most_parts> inputs;
+  const auto per_piece = static_cast<std::size_t>(round_up(divide_up(std::ssize(parts), most_parts), most_parts));
+  std::size_t count = 0;
+  for (std::size_t first = 0; first < parts.size(); first += per_piece, ++count)
+    inputs[count] = pieces[count] = joined(parts.subspan(first, std::min(per_piece, parts.size() - first)), axis);
+  return joined(std::span(inputs).first(count), axis);
+}
+
+/// The result lies in memory as the largest part does, leaving aside those that are one number repeated.
+void evaluate_concat(const Call& call) {
+  const Layout* largest = nullptr;
+  for (int i = 0; i < call.in.size(); ++i) {
+    const Layout& part = call.layout(i);
+    if ((largest == nullptr || part.size > largest->size) && part.strides != Strides{}) largest = &part;
+  }
+  const Reordering reordered(largest);
+  PoolVector<Array> views;
+  PoolVector<Input> parts;
+  parts.reserve(static_cast<std::size_t>(call.in.size()));
+  for (int i = 0; i < call.in.size(); ++i) {
+    const Array& part = call.in[i].array();
+    parts.emplace_back(reordered.changes_nothing() ? part : views.emplace_back(reordered(part)));
+  }
+  call.give(reordered.undo(joined(parts, reordered(call.attributes[0]))));
 }
 
 extern Op split_op;
@@ -48,12 +79,7 @@ Tensor piece_sizes(Index count, SizeOf size_of_piece) {
 /// Its attribute is the axis.
 constinit Op concat_op{
     .name = "concat",
-    .evaluate =
-        [](const Call& call) {
-          PoolVector<Input> parts;
-          for (int i = 0; i < call.in.size(); ++i) parts.emplace_back(call.in[i]);
-          call.give(joined(parts, static_cast<int>(call.attributes[0])));
-        },
+    .evaluate = evaluate_concat,
     .reverse =
         [](const Reverse& r) {
           const auto axis = static_cast<int>(r.attributes[0]);

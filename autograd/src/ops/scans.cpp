@@ -4,8 +4,8 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
-#include "ops/arrays.hpp"
 #include "ops/promotion.hpp"
+#include "ops/reordering.hpp"
 #include "tape/rules.hpp"
 
 namespace gradtape {
@@ -14,11 +14,14 @@ namespace {
 
 /// Runs a kernel along the axis that is the first attribute, where its result has `length` elements.
 void scan(const Kernel& kernel, const Call& call, Index length, DType dtype) {
-  const auto axis = static_cast<int>(call.attributes[0]);
-  const Shape& shape = call.layout(0).shape;
-  const AboutAxis about(shape, axis);
-  const Attributes sizes{about.outer, about.length, about.inner};
-  call.give(launch(kernel, {contiguous(call.in[0])}, Layout(shape.with(axis, length), dtype), sizes));
+  call.give(once_for_repeats(call.in[0].array(), static_cast<int>(call.attributes[0]), [&](const Array& given) {
+    const Reordering reordered(&given->layout);
+    const Array x = contiguous(reordered(given));
+    const int axis = reordered(call.attributes[0]);
+    const AboutAxis about(x->layout.shape, axis);
+    return reordered.undo(launch(kernel, {x}, Layout(x->layout.shape.with(axis, length), dtype),
+                                 {about.outer, about.length, about.inner}));
+  }));
 }
 
 constinit NamedKernel argmax_kernel("argmax");

@@ -8,7 +8,7 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
-#include "ops/arrays.hpp"
+#include "ops/reordering.hpp"
 #include "tape/rules.hpp"
 
 namespace gradtape {
@@ -45,9 +45,12 @@ constinit Op with_slice_op{
         [](const Call& call) {
           static constinit NamedKernel kernel("place_slice");
           const Stretch s = Stretch::from(call.attributes);
-          const Layout layout(call.layout(0).shape.with(s.axis, s.length), call.layout(0).dtype);
-          call.give(launch(kernel, {contiguous(call.in[0]), scalar(s.start), contiguous(call.in[1])}, layout,
-                           {s.axis, s.step}));
+          const Reordering reordered(&call.layout(call.in[1].defined() ? 1 : 0));
+          const Array values = contiguous(reordered(call.in[0].array()));
+          const Array x = readable_in_order(reordered(call.in[1].array()));
+          const int axis = reordered(s.axis);
+          const Layout layout(values->layout.shape.with(axis, s.length), values->layout.dtype);
+          call.give(reordered.undo(launch(kernel, {values, scalar(s.start), x}, layout, {axis, s.step})));
         },
     .reverse =
         [](const Reverse& r) {

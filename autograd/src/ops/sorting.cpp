@@ -3,8 +3,8 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
-#include "ops/arrays.hpp"
 #include "ops/indexing.hpp"
+#include "ops/reordering.hpp"
 #include "tape/op.hpp"
 
 namespace gradtape {
@@ -17,8 +17,10 @@ constinit Op argsort_op{
     .evaluate =
         [](const Call& call) {
           static constinit NamedKernel kernel("argsort");
-          const Layout layout(call.layout(0).shape.with(-1, call.attributes[0]), DType::int64);
-          call.give(launch(kernel, {contiguous(call.in[0])}, layout, call.attributes));
+          call.give(once_for_repeats(call.in[0].array(), call.layout(0).rank() - 1, [&](const Array& x) {
+            const Layout layout(x->layout.shape.with(-1, call.attributes[0]), DType::int64);
+            return launch(kernel, {contiguous(x)}, layout, call.attributes);
+          }));
         },
     .batch = batch_leading_axes,
 };

@@ -79,29 +79,60 @@ void gather(const Walk& walk, const std::byte* source, Range range, std::byte* t
 
 namespace {
 
-/// A copy between layouts whose innermost axes differ. It goes by strips of the matrices that those
+/// A copy between layouts whose innermost axes differ. It goes by patches of the matrices that those
 /// two axes make, so that whole cache lines are both read and written.
 struct Transposition {
-  static constexpr Index strip = 32;
-
   explicit Transposition(const Launch& launch) : walk(*launch.in[0].layout, *launch.out[0].layout) {
     if (walk.strides[0] == 0 || walk.strides[0] == 1) return;
     for (int i = 1; i < walk.rank; ++i) {
       if (walk.strides[i] == 1) axis = i;
     }
+    if (axis == 0) return;
+    width = round_up(divide_up(2048, walk.sizes[0]), 32);
+    strips = divide_up(walk.sizes[axis], width);
+    // The patches of a strip are equally tall, so that none is too short for whole vectors.
+    patches = divide_up(walk.sizes[0] * std::min(width, walk.sizes[axis]), walk.sizes[axis] < 16 ? 4096 : 32768);
   }
-  [[nodiscard]] Index strips() const { return divide_up(walk.sizes[axis], strip); }
 
   Walk walk;
   int axis = 0;  ///< the one along which the source is consecutive; 0 if this is no transposition
+  Index width = 0;  ///< of a strip, along that axis
+  Index strips = 0;
+  Index patches = 0;  ///< in a strip
 };
+
+/// `copy_transposed`, where one side is a run of groups of `Width`. With that known, the compiler makes each of
+/// these loops into shuffles. False if neither side is.
+template <Index Width, class T>
+bool copy_interleaved(const T* __restrict from, Index from_stride, Index rows, Index columns, T* __restrict to, Index to_stride) {
+  if (columns == Width && from_stride == Width) {
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < Width; ++j) to[j * to_stride + i] = from[i * Width + j];
+    }
+    return true;
+  }
+  if (rows != Width || to_stride != Width) return false;
+  for (Index j = 0; j < columns; ++j) {
+    for (Index i = 0; i < Width; ++i) to[j * Width + i] = from[i * from_stride + j];
+  }
+  return true;
+}
+
+template <class T>
+void copy_patch(const T* from, Index from_stride, Index rows, Index columns, T* to, Index to_stride) {
+  if (copy_interleaved<2>(from, from_stride, rows, columns, to, to_stride) ||
+      copy_interleaved<3>(from, from_stride, rows, columns, to, to_stride) ||
+      copy_interleaved<4>(from, from_stride, rows, columns, to, to_stride))
+    return;
+  copy_transposed(from, from_stride, rows, columns, to, to_stride);
+}
 
 Work copy_work(const Launch& launch) {
   const Index size = launch.out[0].size();
   if (size == 0) return {.rows = 0};
   const Transposition t(launch);
   if (t.axis == 0) return {.rows = size, .grain = 1024, .row_outputs = true};
-  return {.rows = size / t.walk.sizes[0] / t.walk.sizes[t.axis] * t.strips(),
+  return {.rows = size / t.walk.sizes[0] / t.walk.sizes[t.axis] * t.strips * t.patches,
           .flops = 8.0 * static_cast<double>(size)};
 }
 
@@ -117,18 +148,19 @@ void copy_any(const Launch& launch, Range rows) {
   for (int i = 1; i < walk.rank; ++i) target_strides[i] = target_strides[i - 1] * walk.sizes[i - 1];
   with_width(walk.element_bytes, [&]<class T>(T) {
     for (Index row = rows.begin; row < rows.end; ++row) {
-      const Index first = row % t.strips() * Transposition::strip;
-      const T* from = launch.in[0].as<T>() + first;
-      T* to = launch.out[0].as<T>() + first * target_strides[t.axis];
-      Index rest = row / t.strips();
+      const Index top = walk.sizes[0] * (row % t.patches) / t.patches;
+      const Index bottom = walk.sizes[0] * (row % t.patches + 1) / t.patches;
+      const Index first = row / t.patches % t.strips * t.width;
+      const T* from = launch.in[0].as<T>() + top * walk.strides[0] + first;
+      T* to = launch.out[0].as<T>() + top + first * target_strides[t.axis];
+      Index rest = row / t.patches / t.strips;
       for (int i = 1; i < walk.rank; ++i) {
         if (i == t.axis) continue;
         from += rest % walk.sizes[i] * walk.strides[i];
         to += rest % walk.sizes[i] * target_strides[i];
         rest /= walk.sizes[i];
       }
-      copy_transposed(from, walk.strides[0], walk.sizes[0],
-                      std::min(Transposition::strip, walk.sizes[t.axis] - first), to, target_strides[t.axis]);
+      copy_patch(from, walk.strides[0], bottom - top, std::min(t.width, walk.sizes[t.axis] - first), to, target_strides[t.axis]);
     }
   });
 }

@@ -1,5 +1,7 @@
-// Looking elements up, and adding them back. Arrays are row-major, and indices have been checked.
-// The first attribute is the axis.
+// Looking elements up in a table, and adding them back. The result is row-major and the operands have any
+// strides. The indices have the shape of the picks. The first attribute is the axis.
+
+#include <atomic>
 
 #include "cpu/kernels/families.hpp"
 #include "cpu/kernels/moves.hpp"
@@ -7,137 +9,254 @@
 namespace gradtape::detail::cpu {
 namespace {
 
-/// The table is [outer, length, inner] and the picks from it are [outer, count, inner]. The indices
-/// may be strided, and have the picks' shape. Where they do not vary along the inner axes, as in
-/// `take`, whole rows move at once.
-struct Lookup {
-  Lookup(const Layout& table_layout, const Layout& indices, Index axis)
-      : table(table_layout.shape, axis), count(indices.shape[static_cast<int>(axis)]), walk(indices) {
-    by_rows = table.inner > 1 && walk.strides[0] == 0 && walk.sizes[0] % table.inner == 0;
-    if (by_rows) walk.sizes[0] /= table.inner;
-    if (walk.sizes[0] == 1 && walk.rank > 1) {
-      --walk.rank;
-      for (Strides* list : {&walk.sizes, &walk.strides}) std::shift_left(list->begin(), list->end(), 1);
-    }
+/// Offsets or strides in each of the three arrays.
+struct Places {
+  Index table;
+  Index index;
+  Index pick;
+
+  [[nodiscard]] GRADTAPE_INLINE Places moved(Index count, const Places& step) const {
+    return {table + count * step.table, index + count * step.index, pick + count * step.pick};
   }
-
-  /// Calls `f(place in the table, place among the picks)` for each index of the picks' rows `rows`.
-  template <class F>
-  GRADTAPE_INLINE void for_each(const std::byte* indices, Range rows, F f) const {
-    // Along a line only the index changes or, where each element has its own, the index and the column.
-    const Index length = table.length;
-    const Index inner = table.inner;
-    const Index width = by_rows ? inner : 1;
-    const bool crosses_columns = width != inner;
-    const Index line = crosses_columns ? inner : count;
-    const Index lines_per_outer = crosses_columns ? count : 1;
-    const Range all{rows.begin * inner / width, rows.end * inner / width};
-    Index along = all.begin % line;
-    Index lines = all.begin / line % lines_per_outer;
-    Index base = rows.begin / count * length * inner;
-
-    std::array<Index, 512> chunk;  // NOLINT(*-member-init)
-    for (Index next = all.begin; next < all.end;) {
-      const Index end = std::min(all.end, next + std::ssize(chunk));
-      gather(walk, indices, {next, end}, reinterpret_cast<std::byte*>(chunk.data()));
-      for (const Index* index = chunk.data(); next < end;) {
-        const Index run = std::min(end - next, line - along);
-        Index origin = base + (crosses_columns ? along : 0);
-#pragma GCC unroll 4
-        for (Index j = 0; j < run; ++j, origin += crosses_columns ? 1 : 0)
-          f(origin + (index[j] + (index[j] >> 63 & length)) * inner, (next + j) * width);
-        index += run;
-        next += run;
-        along += run;
-        if (along < line) continue;
-        along = 0;
-        if (++lines < lines_per_outer) continue;
-        lines = 0;
-        base += length * inner;
-      }
-    }
-  }
-
-  AboutAxis table;
-  Index count;
-  Walk walk;
-  bool by_rows;
+  bool operator==(const Places&) const = default;
 };
 
+/// Evenly spaced picks. The table's places are those that an index of 0 would give.
+struct Line {
+  Places first;
+  Places step;
+  Index count;
+};
+
+/// A walk through the picks in row-major order, and through the table and the indices beside them.
+class Lookup {
+ public:
+  Lookup(const Layout& table, const Layout& indices, const Layout& picks, Index axis)
+      : length_(table.shape[static_cast<int>(axis)]), stride_(table.stride(static_cast<int>(axis))) {
+    for (int i = picks.rank() - 1; i >= 0; --i) {
+      const Places step{i == axis ? 0 : table.stride(i), indices.stride(i), picks.stride(i)};
+      const int last = table_.rank - 1;
+      if (last >= 0 && (picks.shape[i] == 1 || step == Places{}.moved(table_.sizes[last], steps(last))))
+        resize(last, table_.sizes[last] * picks.shape[i]);
+      else if (picks.shape[i] != 1)
+        add_axis(picks.shape[i], step);
+    }
+    while (table_.rank < 2) add_axis(1, {});
+  }
+
+  /// The picks in a line along the innermost axis.
+  [[nodiscard]] Index line_length() const { return table_.sizes[0]; }
+  [[nodiscard]] bool has_one_index_a_line() const { return steps(0).index == 0; }
+
+  /// From now on the walk has only these places of each line.
+  void narrow_to(Range columns) {
+    origin_ = origin_.moved(columns.begin, steps(0));
+    resize(0, columns.end - columns.begin);
+  }
+
+  /// Calls `f(line)` for lines that cover `picks`. Those along the indexed axis stay in order.
+  template <class F>
+  GRADTAPE_INLINE void for_each_line(Range picks, F f) const {
+    const Index length = table_.sizes[0];
+    const Index height = table_.sizes[1];
+    const Places along = steps(0);
+    const Places across = steps(1);
+    const Index plane = picks.begin / length / height;
+    std::array planes{Odometer(table_, 2, plane), Odometer(index_, 2, plane), Odometer(pick_, 2, plane)};
+    Index row = picks.begin / length % height;
+    Index start = picks.begin % length;
+    for (Index left = picks.end - picks.begin; left > 0; start = 0) {
+      const Places first = origin_.moved(1, {planes[0].offset(), planes[1].offset(), planes[2].offset()})
+                               .moved(row, across)
+                               .moved(start, along);
+      const Index count = std::min(length - start, left);
+      const Index rows = count < length ? 1 : std::min({height - row, left / length, Index{256}});
+      // Short lines are taken crosswise, some rows at a time.
+      const bool turns = count < 8 && count < rows;
+      for (Index i = 0; i < (turns ? count : rows); ++i)
+        f(turns ? Line{first.moved(i, along), across, rows} : Line{first.moved(i, across), along, count});
+      left -= rows * count;
+      row += rows;
+      if (row < height) continue;
+      row = 0;
+      for (Odometer& odometer : planes) odometer.advance();
+    }
+  }
+
+  /// How far into the table an index leads. A negative one counts from the end.
+  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const { return wrapped(index, length_) * stride_; }
+
+  /// Calls `f(place in the table, place among the picks)` for each pick of a line.
+  template <class F>
+  GRADTAPE_INLINE void for_each_pick(const Line line, const Index* indices, F f) const {
+    const auto go = [&, length = length_](Places step, Index stride) __attribute__((always_inline)) {
+      Places at = line.first;
+#pragma GCC unroll 4
+      for (Index j = 0; j < line.count; ++j, at = at.moved(1, step))
+        f(at.table + wrapped(indices[at.index], length) * stride, at.pick);
+    };
+    constexpr Places along_a_row{0, 1, 1};
+    line.step == along_a_row && stride_ == 1 ? go(along_a_row, 1) : go(line.step, stride_);
+  }
+
+ private:
+  GRADTAPE_INLINE static Index wrapped(Index index, Index length) { return index + (index >> 63 & length); }
+
+  [[nodiscard]] Places steps(int axis) const { return {table_.strides[axis], index_.strides[axis], pick_.strides[axis]}; }
+  void resize(int axis, Index size) { table_.sizes[axis] = index_.sizes[axis] = pick_.sizes[axis] = size; }
+  void add_axis(Index size, Places step) {
+    resize(table_.rank, size);
+    table_.strides[table_.rank++] = step.table;
+    index_.strides[index_.rank++] = step.index;
+    pick_.strides[pick_.rank++] = step.pick;
+  }
+
+  Index length_;  ///< of the table's indexed axis
+  Index stride_;
+  Places origin_{};
+  Walk table_;
+  Walk index_;
+  Walk pick_;
+};
+
+/// Rows are the picks.
 Work take_work(const Launch& launch) {
-  const AboutAxis picks(launch.out[0].layout->shape, launch.attributes[0]);
   const Index size = launch.out[0].size();
-  return {.rows = size == 0 ? 0 : picks.outer * picks.length,
-          .row_outputs = true,
-          .flops = 8.0 * static_cast<double>(size)};
+  return {.rows = size, .grain = 64, .row_outputs = true, .flops = 8.0 * static_cast<double>(size)};
 }
 
 /// Operands: the table, the indices.
 void take_picks(const Launch& launch, Range rows) {
-  const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, launch.attributes[0]);
+  const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *launch.out[0].layout, launch.attributes[0]);
+  const Index* indices = launch.in[1].as<Index>();
   with_width(size_of(launch.out[0].dtype()), [&]<class T>(T) {
     const T* table = launch.in[0].as<T>();
     T* picks = launch.out[0].as<T>();
-    const std::byte* indices = launch.in[1].data;
-    if (lookup.by_rows) {
-      const Index width = lookup.table.inner;
-      lookup.for_each(indices, rows,
-                      [=](Index from, Index to) { copy_run(table + from, 1, width, picks + to); });
-    } else {
-      lookup.for_each(indices, rows,
-                      [=](Index from, Index to) { std::memcpy(picks + to, table + from, sizeof(T)); });
-    }
+    lookup.for_each_line(rows, [&](const Line& line) {
+      if (line.step.index != 0)
+        return lookup.for_each_pick(line, indices, [=](Index from, Index to) { std::memcpy(picks + to, table + from, sizeof(T)); });
+      const T* from = table + line.first.table + lookup.distance_to(indices[line.first.index]);
+      if (line.step.pick == 1) return copy_run(from, line.step.table, line.count, picks + line.first.pick);
+      copy_runs(from, line.step.table, 1, line.count, picks + line.first.pick, line.step.pick);
+    });
   });
 }
 
-/// Rows are those of the table. A thread goes through all the picks, and keeps those that are its own.
-Work scatter_work(const Launch& launch) {
-  const AboutAxis table(launch.out[0].layout->shape, launch.attributes[0]);
-  const bool is_wide = table.outer == 1 && table.inner >= 16 &&
-                       Lookup(*launch.out[0].layout, *launch.in[1].layout, launch.attributes[0]).by_rows;
-  return {.rows = launch.out[0].size() == 0 ? 0 : table.outer * table.length,
-          .grain = is_wide ? divide_up(table.length, 8) : table.length,
-          .flops = 8.0 * static_cast<double>(launch.in[0].size())};
-}
+/// Adds picks into zeros, in the order of the indices. Operands: the picks, the indices. The table is [outer,
+/// length, inner], and each thread has a part of it to itself.
+class Scatter {
+ public:
+  explicit Scatter(const Launch& launch)
+      : launch_(launch),
+        table_(launch.out[0].layout->shape, launch.attributes[0]),
+        count_(launch.in[0].shape(static_cast<int>(launch.attributes[0]))),
+        lookup_(*launch.out[0].layout, *launch.in[1].layout, *launch.in[0].layout, launch.attributes[0]) {
+    if (table_.outer >= 8 || count_ == 0 || lookup_.line_length() != table_.inner) return;
+    // Columns give equal shares however the indices fall. But if most of the work is to write zeros, or a
+    // share would be a few cache lines, a thread goes through all the picks and keeps those of its own rows.
+    const bool has_whole_rows = table_.outer == 1 && table_.inner >= 16 && lookup_.has_one_index_a_line();
+    if (table_.inner >= 128 && (!has_whole_rows || table_.length <= 2 * count_))
+      division_ = by_columns;
+    else if (has_whole_rows)
+      division_ = by_rows;
+  }
 
-template <class T>
-void scatter_into(const Lookup& lookup, const Launch& launch, Range rows) {
-  const Index width = lookup.table.inner;
-  const Index begin = rows.begin * width;
-  const Index end = rows.end * width;
-  const T* picks = launch.in[0].as<T>();
-  T* table = launch.out[0].as<T>();
-  std::fill(table + begin, table + end, T{});
-  if (launch.in[0].size() == 0) return;
-  const Range from{rows.begin / lookup.table.length * lookup.count,
-                   divide_up(rows.end, lookup.table.length) * lookup.count};
-  if (lookup.by_rows) {
-    lookup.for_each(launch.in[1].data, from, [=](Index to, Index pick) {
-      if (to < begin || to >= end) return;
-      for (Index j = 0; j < width; ++j) table[to + j] += picks[pick + j];
-    });
-  } else {
-    lookup.for_each(launch.in[1].data, from, [=](Index to, Index pick) {
-      if (to >= begin && to < end) table[to] += picks[pick];
+  [[nodiscard]] Work work() const {
+    const double flops = 8.0 * static_cast<double>(launch_.in[0].size());
+    if (launch_.out[0].size() == 0) return {.rows = 0};
+    if (division_ == by_columns) return {.rows = table_.inner, .grain = 64, .stint = 64, .flops = flops};
+    if (division_ == by_rows) return {.rows = table_.length, .grain = divide_up(table_.length, 8), .flops = flops};
+    return {.rows = table_.outer, .flops = flops};
+  }
+
+  /// A piece at a time, so that its zeros are still in the cache when the picks come.
+  template <class T>
+  void run(Range range) const {
+    constexpr Index piece = 4096;
+    const Index step = division_ == by_outer     ? divide_up(piece, table_.length * table_.inner)
+                       : division_ == by_columns ? piece
+                                                 : table_.length;
+    for (Index first = range.begin; first < range.end; first += step) {
+      const Range part{first, std::min(first + step, range.end)};
+      if (division_ == by_outer) fill<T>(part, {part.begin * table_.length, part.end * table_.length}, {0, table_.inner});
+      if (division_ == by_rows) fill<T>({0, 1}, part, {0, table_.inner});
+      if (division_ == by_columns) fill<T>({0, table_.outer}, {0, table_.outer * table_.length}, part);
+    }
+  }
+
+ private:
+  enum Division : std::uint8_t { by_outer, by_rows, by_columns };
+
+  /// `rows` count on through the outer indices.
+  template <class T>
+  void fill(Range outer, Range rows, Range columns) const {
+    T* table = launch_.out[0].as<T>();
+    const Index width = columns.end - columns.begin;
+    const Range own{rows.begin * table_.inner, rows.end * table_.inner};
+    Lookup lookup = lookup_;
+    if (width == table_.inner) {
+      std::fill(table + own.begin, table + own.end, T{});
+    } else {
+      for (Index at = own.begin; at < own.end; at += table_.inner) std::fill_n(table + at + columns.begin, width, T{});
+      lookup.narrow_to(columns);
+    }
+    if (count_ == 0) return;
+    const T* picks = launch_.in[0].as<T>();
+    const Index* indices = launch_.in[1].as<Index>();
+    lookup.for_each_line({outer.begin * count_ * width, outer.end * count_ * width}, [&](const Line line) {
+      if (line.step.index != 0 || line.step.table != 1)
+        return lookup.for_each_pick(line, indices, [=](Index to, Index from) { table[to] += picks[from]; });
+      const Index to = line.first.table + lookup.distance_to(indices[line.first.index]);
+      if (to < own.begin || to >= own.end) return;
+      for (Index j = 0; j < line.count; ++j) table[to + j] += picks[line.first.pick + j * line.step.pick];
     });
   }
+
+  const Launch& launch_;
+  AboutAxis table_;
+  Index count_;  ///< of the picks along the axis
+  Lookup lookup_;
+  Division division_ = by_outer;
+};
+
+Work scatter_work(const Launch& launch) { return Scatter(launch).work(); }
+
+void scatter_picks(const Launch& launch, Range rows) {
+  with_lane_type(launch.out[0].dtype(), [&]<class T>(T) { Scatter(launch).run<T>(rows); });
 }
 
-/// Adds picks into zeros, in the order of the indices. Operands: the picks, the indices.
-void scatter_picks(const Launch& launch, Range rows) {
-  const Lookup lookup(*launch.out[0].layout, *launch.in[1].layout, launch.attributes[0]);
-  // A few outer indices at a time, so that their zeros are still in the cache when the picks come.
-  const Index length = lookup.table.length;
-  const Index step = divide_up(4096, length * lookup.table.inner) * length;
-  with_lane_type(launch.out[0].dtype(), [&]<class T>(T) {
-    for (Index first = rows.begin / length * length; first < rows.end; first += step)
-      scatter_into<T>(lookup, launch, {std::max(first, rows.begin), std::min(first + step, rows.end)});
-  });
+Work bounds_work(const Launch& launch) {
+  return {.rows = launch.in[0].size(), .grain = 64, .flops = 4.0 * static_cast<double>(launch.in[0].size())};
+}
+
+/// Sets its result, a bool, if an element of the int64 operand is outside [low, high) and is not the ignored
+/// value. Those three are the attributes. Any thread may set it, so it cannot be part of a program.
+void find_outside(const Launch& launch, Range elements) {
+  const auto low = static_cast<std::uint64_t>(launch.attributes[0]);
+  const auto count = static_cast<std::uint64_t>(launch.attributes[1]) - low;
+  const Index ignored = launch.attributes[2];
+  std::uint64_t found = 0;
+  const Layout& layout = *launch.in[0].layout;
+  const Walk walk = layout.dense ? Walk() : Walk(layout);
+  std::array<Index, 2048> gathered;  // NOLINT(*-member-init)
+  const Index block = layout.dense ? 65536 : std::ssize(gathered);
+  // From the end, so that the first indices are in the cache when they are used.
+  for (Index end = elements.end; end > elements.begin; end -= block) {
+    const Index first = std::max(end - block, elements.begin);
+    if (!layout.dense) gather(walk, launch.in[0].data, {first, end}, reinterpret_cast<std::byte*>(gathered.data()));
+    const Index* values = layout.dense ? launch.in[0].as<Index>() + first : gathered.data();
+    for (Index i = 0; i < end - first; ++i) {
+      found |= static_cast<std::uint64_t>(static_cast<std::uint64_t>(values[i]) - low >= count) &
+               static_cast<std::uint64_t>(values[i] != ignored);
+    }
+  }
+  if (found != 0) std::atomic_ref(*launch.out[0].as<bool>()).store(true, std::memory_order_relaxed);
 }
 
 constexpr std::array index_kernels{
     Kernel{"take", take_work, take_picks},
     Kernel{"scatter", scatter_work, scatter_picks},
+    Kernel{"find_outside", bounds_work, find_outside},
 };
 
 }  // namespace

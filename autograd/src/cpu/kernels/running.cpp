@@ -1,5 +1,7 @@
 // Kernels that carry a running total along the middle axis of a row-major [outer, length, inner]. Those
-// three are the attributes.
+// three are the first attributes.
+
+#include <numeric>
 
 #include "cpu/kernels/families.hpp"
 #include "cpu/kernels/spans.hpp"
@@ -118,9 +120,54 @@ void other_products(const Launch& launch, Range rows) {
   with_real_type(launch.in[0].dtype(), [&]<class T>(T) { scan_rows<OtherProducts<T>, T>(launch, rows); });
 }
 
+/// Rows are the outer indices.
+Work window_work(const Launch& launch) {
+  return {.rows = launch.out[0].size() == 0 ? 0 : launch.attributes[0],
+          .row_inputs = 1,
+          .row_outputs = true,
+          .flops = 8.0 * static_cast<double>(launch.in[0].size() + launch.out[0].size())};
+}
+
+/// `out` is the sum of `taps` consecutive rows of `inner` elements.
+template <class T>
+GRADTAPE_INLINE void sum_window(const T* x, Index taps, Index inner, T* out) {
+  if (inner == 1) {
+    *out = std::accumulate(x + 1, x + taps, *x);
+    return;
+  }
+  for_each_piece<T>(inner, [=](auto piece) {
+    Vec<T> total = piece(x);
+    for (Index tap = 1; tap < taps; ++tap) total += piece(x + tap * inner);
+    piece.store(out, total);
+  });
+}
+
+/// The middle axis is cut into equal windows, whose number is the fourth attribute. Each sums the places that
+/// it touches.
+void window_sums(const Launch& launch, Range rows) {
+  const Index length = launch.attributes[1];
+  const Index inner = launch.attributes[2];
+  const Index count = launch.attributes[3];
+  // A window is found once for a block of short rows.
+  const Index block = divide_up(2048, std::max(length, count) * inner);
+  with_real_type(launch.in[0].dtype(), [&]<class T>(T) {
+    const T* x = launch.in[0].as<T>();
+    T* out = launch.out[0].as<T>();
+    for (Index top = rows.begin; top < rows.end; top += block) {
+      for (Index i = 0; i < count; ++i) {
+        const Index first = i * length / count;
+        const Index taps = divide_up((i + 1) * length, count) - first;
+        for (Index row = top; row < std::min(top + block, rows.end); ++row)
+          sum_window(x + (row * length + first) * inner, taps, inner, out + (row * count + i) * inner);
+      }
+    }
+  });
+}
+
 constexpr std::array running_kernels{
     Kernel{"cumulative_sum", running_work, running_sums},
     Kernel{"other_products", running_work, other_products},
+    Kernel{"window_sums", window_work, window_sums},
 };
 
 }  // namespace

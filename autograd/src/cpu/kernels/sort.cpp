@@ -30,33 +30,45 @@ std::uint64_t sort_key(T value) {
   }
 }
 
-/// By four bytes of the keys, a byte at a time from the lowest, which is stable.
-void radix_sort(Ranked* items, Ranked* spare, Index count, int lowest_bit) {
-  std::array<std::array<Index, 256>, 4> counts{};
-  const auto digit = [lowest_bit](const Ranked& item, int byte) {
-    return item.key >> (lowest_bit + 8 * byte) & 0xff;
+/// By the `Digits` digits below bit `bits`, from the lowest, which is stable. Returns how many bits are below those.
+template <int Digits, int DigitBits, class Count>
+int radix_sort(Ranked* items, Ranked* spare, Index count, int bits) {
+  const int lowest_bit = std::max(bits - Digits * DigitBits, 0);
+  std::array<std::array<Count, 1 << DigitBits>, Digits> counts{};
+  const auto digit = [lowest_bit](const Ranked& item, int place) {
+    return item.key >> (lowest_bit + DigitBits * place) & ((1 << DigitBits) - 1);
   };
   for (Index i = 0; i < count; ++i) {
-    for (int byte = 0; byte < 4; ++byte) ++counts[byte][digit(items[i], byte)];
+    for (int place = 0; place < Digits; ++place) ++counts[place][digit(items[i], place)];
   }
   Ranked* from = items;
-  for (int byte = 0; byte < 4; ++byte) {
-    std::array<Index, 256>& starts = counts[byte];
-    if (starts[digit(*from, byte)] == count) continue;
-    for (Index total = 0; Index & start : starts) total += std::exchange(start, total);
-    for (Index i = 0; i < count; ++i) spare[starts[digit(from[i], byte)]++] = from[i];
+  for (int place = 0; place < Digits; ++place) {
+    auto& starts = counts[place];
+    if (starts[digit(*from, place)] == count) continue;
+    for (Count total = 0; Count & start : starts) total += std::exchange(start, total);
+    for (Index i = 0; i < count; ++i) spare[starts[digit(from[i], place)]++] = from[i];
     std::swap(from, spare);
   }
   if (from != items) std::copy_n(from, count, items);
+  return lowest_bit;
 }
 
-/// The upper halves of the keys most often settle the order, so the lower ones only break their ties.
-void sort_all(Ranked* items, Ranked* spare, Index count, int lowest_bit) {
+/// Sorts by the upper ones of the lowest `bits`, and returns how many are left. Keys that are spread evenly, as
+/// integers tend to be, are settled by few bits, and a long row of them falls into parts that fit in the cache.
+int sort_by_upper_bits(Ranked* items, Ranked* spare, Index count, int bits, bool are_integers) {
+  if (!are_integers || count < 1024) return radix_sort<4, 8, Index>(items, spare, count, bits);
+  if (count < 32768) return radix_sort<2, 10, std::uint16_t>(items, spare, count, bits);
+  return radix_sort<1, 8, Index>(items, spare, count, bits);
+}
+
+/// For keys that differ only in their lowest `bits`. The upper ones most often settle the order, so the others
+/// only break their ties.
+void sort_all(Ranked* items, Ranked* spare, Index count, int bits, bool are_integers) {
   if (count < 128) return std::sort(items, items + count);
-  radix_sort(items, spare, count, lowest_bit);
+  const int lowest_bit = sort_by_upper_bits(items, spare, count, bits, are_integers);
   for (Index first = 0, end = 1; lowest_bit > 0 && first < count; first = end++) {
     while (end < count && items[end].key >> lowest_bit == items[first].key >> lowest_bit) ++end;
-    if (end - first > 1) sort_all(items + first, spare, end - first, 0);
+    if (end - first > 1) sort_all(items + first, spare, end - first, lowest_bit, are_integers);
   }
 }
 
@@ -86,16 +98,22 @@ void sort_rows(const Launch& launch, Range rows) {
   const std::uint64_t flip = launch.attributes[1] != 0 ? ~std::uint64_t{0} : 0;
   for (Index row = rows.begin; row < rows.end; ++row) {
     auto* items = reinterpret_cast<Ranked*>(launch.scratch);
+    std::uint64_t differences = 0;
     with_lane_type(launch.in[0].dtype(), [&]<class T>(T) {
-      for (Index i = 0; i < length; ++i)
-        items[i] = {sort_key(launch.in[0].as<T>()[row * length + i]) ^ flip, i};
+      const T* values = launch.in[0].as<T>() + row * length;
+      const std::uint64_t first = sort_key(values[0]);
+      for (Index i = 0; i < length; ++i) {
+        const std::uint64_t key = sort_key(values[i]);
+        differences |= key ^ first;
+        items[i] = {key ^ flip, i};
+      }
     });
     if (wanted <= 16)
       insert_least(items, length, wanted);
     else if (16 * wanted < length)
       std::partial_sort(items, items + wanted, items + length);
     else
-      sort_all(items, items + length, length, size_of(launch.in[0].dtype()) == 8 ? 32 : 0);
+      sort_all(items, items + length, length, static_cast<int>(std::bit_width(differences)), !is_floating(launch.in[0].dtype()));
     for (Index i = 0; i < wanted; ++i) launch.out[0].as<Index>()[row * wanted + i] = items[i].position;
   }
 }

@@ -58,17 +58,29 @@ struct Slice {
   void* out;
   Axes axes;
   Index count, step;
+  Steps x_steps;
 };
 
-/// Picks of [outer, count, inner] from a table of `axes`.
+/// `out` is `x` where the column less the row is from `low` to `high`, and zero elsewhere.
+struct Band {
+  static constexpr const char* name = "Band";
+  const void* x;
+  void* out;
+  Index count, rows, columns, low, high;
+  Steps x_steps;
+};
+
+/// `count` picks from a table of `size` elements, whose indexed axis has `length` of them, `stride` apart. The
+/// steps go through the picks, with that axis left at 0 in the table.
 struct Lookup {
   static constexpr const char* name = "Lookup";
   const void* from;
   const Index* indices;
   void* to;
-  Axes axes;
-  Index count;
+  Index count, size, length, stride;
+  Steps table_steps;
   Steps index_steps;
+  Steps pick_steps;
 };
 
 /// Work along the middle axis, in `blocks` of `block` elements. Each block has a team of `lanes` threads.

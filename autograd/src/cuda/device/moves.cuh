@@ -20,21 +20,27 @@ void place_slice(const Slice& a) {
   for_each_index(a.axes.outer * length * inner, [&](Index i) {
     const Index distance = i / inner % length - *a.start;
     const Index k = distance / a.step;
-    T value = a.x == nullptr ? T(0) : as<T>(a.x)[i];
+    T value = a.x == nullptr ? T(0) : as<T>(a.x)[place(i, a.x_steps)];
     if (distance % a.step == 0 && k >= 0 && k < a.count)
       value = as<T>(a.values)[(i / inner / length * a.count + k) * inner + i % inner];
     as<T>(a.out)[i] = value;
   });
 }
 
+template <class T>
+void triangle(const Band& a) {
+  for_each_index(a.count, [&](Index i) {
+    const Index offset = i % a.columns - i / a.columns % a.rows;
+    as<T>(a.out)[i] = a.low <= offset && offset <= a.high ? as<T>(a.x)[place(i, a.x_steps)] : T(0);
+  });
+}
+
 /// Calls `f(place in the table, place among the picks)` for each pick.
 template <class F>
 void for_each_pick(const Lookup& a, F f) {
-  const Index length = a.axes.length;
-  const Index inner = a.axes.inner;
-  for_each_index(a.axes.outer * a.count * inner, [&](Index i) {
+  for_each_index(a.count, [&](Index i) {
     const Index k = a.indices[place(i, a.index_steps)];
-    f((i / inner / a.count * length + (k < 0 ? k + length : k)) * inner + i % inner, i);
+    f(place(i, a.table_steps) + (k < 0 ? k + a.length : k) * a.stride, place(i, a.pick_steps));
   });
 }
 
@@ -45,7 +51,7 @@ void take(const Lookup& a) {
 
 template <class T>
 void clear_table(const Lookup& a) {
-  for_each_index(a.axes.outer * a.axes.length * a.axes.inner, [&](Index i) { as<T>(a.to)[i] = 0; });
+  for_each_index(a.size, [&](Index i) { as<T>(a.to)[i] = 0; });
 }
 
 /// Picks of one entry are added in no fixed order.

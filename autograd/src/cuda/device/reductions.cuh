@@ -71,4 +71,18 @@ void other_products(const Along& a) {
   });
 }
 
+/// `a.blocks` equal windows, each of which sums the places that it touches.
+template <class T>
+void window_sums(const Along& a) {
+  const Index length = a.axes.length;
+  const Index inner = a.axes.inner;
+  for_each_index(a.axes.outer * a.blocks * inner, [&](Index i) {
+    const Index window = i / inner % a.blocks;
+    const T* x = as<T>(a.x) + i / inner / a.blocks * length * inner + i % inner;
+    T total = 0;
+    for (Index j = window * length / a.blocks; j * a.blocks < (window + 1) * length; ++j) total += x[j * inner];
+    as<T>(a.out)[i] = total;
+  });
+}
+
 }  // namespace gradtape::detail::cuda::device
