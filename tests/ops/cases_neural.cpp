@@ -1,3 +1,5 @@
+#include <gradtape/detail/nn_ops.hpp>
+
 #include "cases.hpp"
 
 namespace gradtape::testing {
@@ -19,6 +21,7 @@ Tensors normalize_batch(const Tensors& x) {
 std::vector<OpCase> row_cases(Extents e) {
   const Argument logits{{e.a, e.b, e.c + 1}, -6, 6};
   const Argument any{e.all()};
+  const int64_t channels = 2 * (1 + e.b / 8);
   return {
       {"softmax_cross_entropy",
        {logits, indices({e.a, e.b}, 0, e.c + 1)},
@@ -28,6 +31,10 @@ std::vector<OpCase> row_cases(Extents e) {
        RESULTS(softmax_cross_entropy(x[0], x[1], -1))},
       {"layer_norm", {any, {{e.c}}, {{e.c}}}, RESULTS(layer_norm(x[0], x[1], x[2])), optional_operands},
       {"layer_norm bare", {any}, RESULTS(layer_norm(x[0], {}, {}, 0.1))},
+      {"group_norm",
+       {{{e.a, channels, 4, e.c + 4}}, {{channels}}, {{channels}}},
+       RESULTS(detail::group_norm(x[0], 2, x[1], x[2], 0.01)),
+       optional_operands},
       {"batch_norm", {any, {{e.b}}, {{e.b}}}, normalize_batch, optional_operands | untracked_results},
       {"batch_norm of rows", {{{e.a * e.b, e.c}}}, normalize_batch, untracked_results},
       {"batch_norm of images",

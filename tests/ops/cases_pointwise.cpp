@@ -1,4 +1,4 @@
-#include <gradtape/detail/loss_ops.hpp>
+#include <gradtape/detail/nn_ops.hpp>
 
 #include "cases.hpp"
 #include "ops/pointwise.hpp"

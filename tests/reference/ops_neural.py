@@ -71,6 +71,7 @@ def pooling_cases(
 NEURAL: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "softmax_cross_entropy": cross_entropy,
     "layer_norm": lambda x, w, b: functional.layer_norm(x, x.shape[-1:], w, b),
+    "group_norm": lambda x, w, b: functional.group_norm(x, 2, w, b, 0.01),
     "layer_norm bare": lambda x: functional.layer_norm(x, x.shape[-1:], eps=0.1),
     "batch_norm": batch_norm,
     "conv2d": partial(functional.conv2d, padding=1),

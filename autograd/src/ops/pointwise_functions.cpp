@@ -1,7 +1,7 @@
 // The public names of the pointwise ops.
 
 #include <gradtape/detail/fused.hpp>
-#include <gradtape/detail/loss_ops.hpp>
+#include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/tape.hpp>
 #include <limits>
 

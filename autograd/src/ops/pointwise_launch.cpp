@@ -2,7 +2,7 @@
 
 #include "ops/pointwise_launch.hpp"
 
-#include <gradtape/detail/loss_ops.hpp>
+#include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/shaping.hpp>
 
 #include "ops/arrays.hpp"

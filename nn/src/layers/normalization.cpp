@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <gradtape/creation.hpp>
 #include <gradtape/detail/fused.hpp>
+#include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/nn/normalization.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>
@@ -113,11 +114,7 @@ GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, NormOptions opt
 
 Tensor GroupNorm::forward(const Tensor& x) const {
   expect_channels(x, channels_);
-  const Shape shape = x.shape();
-  const Tensor grouped = reshape(x, {shape[0], groups_, shape.without(0).elements() / groups_});
-  const auto normalized = [&] { return reshape(layer_norm(grouped, {}, {}, epsilon_), shape); };
-  if (!weight.defined()) return normalized();
-  return fused(x, Saved::recomputed, [&] { return scale_channels(normalized(), weight, bias); });
+  return gradtape::detail::group_norm(x, groups_, weight, bias, epsilon_);
 }
 
 RMSNorm::RMSNorm(std::int64_t width, RMSNormOptions options)

@@ -1,6 +1,6 @@
 #include "losses/loss_parts.hpp"
 
-#include <gradtape/detail/loss_ops.hpp>
+#include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/format.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>

@@ -26,13 +26,12 @@ void run_cross_entropy(const Launch& launch, Range rows) {
     const T* x = launch.in[0].as<T>() + start;
     const Index label = launch.in[1].as<Index>()[row];
     const bool counts = !is_ignored(launch, label);
-    const SoftmaxScale<T> scale =
-        counts ? exponentiate(Rows<T, false>{length}, x, nullptr) : SoftmaxScale<T>{0, 0};
-    const T total = scale.total[0];
-    launch.out[0].as<T>()[row] =
-        counts ? (total == 0 ? 0 : std::log(total)) - (x[label] - scale.shift[0]) : 0;
-    launch.out[1].as<T>()[2 * row] = scale.shift[0];
-    launch.out[1].as<T>()[2 * row + 1] = scale.inverse()[0];
+    const OneRow<T> logits{length};
+    const T shift = counts ? softmax_shift(logits, x)[0] : 0;
+    const T total = counts ? softmax_total(logits, x, shift)[0] : 0;
+    launch.out[0].as<T>()[row] = counts ? (total == 0 ? 0 : std::log(total)) - (x[label] - shift) : 0;
+    launch.out[1].as<T>()[2 * row] = shift;
+    launch.out[1].as<T>()[2 * row + 1] = total == 0 ? 0 : 1 / total;
   });
 }
 

@@ -14,6 +14,7 @@ extern Family elimination_family;
 extern Family extremes_family;
 extern Family filter_gradient_family;
 extern Family filter_packing_family;
+extern Family group_norm_family;
 extern Family index_family;
 extern Family join_family;
 extern Family layer_norm_family;
@@ -31,13 +32,15 @@ extern Family stream_family;
 extern Family winograd_family;
 
 constexpr std::array families{
-    &attention_family,       &batch_norm_family,     &convolution_family, &copy_family,
-    &cross_entropy_family,   &eigensolver_family,    &elimination_family, &extremes_family,
-    &filter_gradient_family, &filter_packing_family, &index_family,       &join_family,
-    &layer_norm_family,      &matmul_family,         &pooling_family,     &random_family,
-    &recurrence_family,      &reduce_family,         &reflection_family,  &running_family,
-    &secular_family,         &softmax_family,        &sort_family,        &stream_family,
-    &winograd_family,
+    &attention_family,      &batch_norm_family,    &convolution_family,
+    &copy_family,           &cross_entropy_family, &eigensolver_family,
+    &elimination_family,    &extremes_family,      &filter_gradient_family,
+    &filter_packing_family, &group_norm_family,    &index_family,
+    &join_family,           &layer_norm_family,    &matmul_family,
+    &pooling_family,        &random_family,        &recurrence_family,
+    &reduce_family,         &reflection_family,    &running_family,
+    &secular_family,        &softmax_family,       &sort_family,
+    &stream_family,         &winograd_family,
 };
 
 /// The one symbol that this instruction set's copy of the kernels exports.

@@ -1,54 +1,95 @@
 #pragma once
 
-// What softmax and its cross-entropy both do with a row.
+// What softmax and its cross-entropy both do with rows.
 
 #include "cpu/kernels/spans.hpp"
 
 namespace gradtape::detail::cpu {
 
-/// Consecutive elements that are either one row or, side by side, a row in each lane. What a row comes to is
-/// left in all its lanes.
-template <class T, bool IsSideBySide>
-struct Rows {
-  Index size;
+/// One row of consecutive elements. What it comes to is left in all the lanes of a vector.
+template <class T>
+struct OneRow {
+  using Each = Vec<T>;
 
   template <class Term, class Combine>
-  GRADTAPE_INLINE Vec<T> combined(Vec<T> start, Term term, Combine combine) const {
-    const Vec<T> parts = fold_pieces<T>(size, start, term, combine);
-    return IsSideBySide ? parts : Vec<T>(fold(parts, combine)[0]);
+  GRADTAPE_INLINE Each combined(Vec<T> start, Term term, Combine combine) const {
+    return fold_row<T>(length, start, term, combine);
   }
-  template <class Term>
-  GRADTAPE_INLINE Vec<T> sum(Term term) const {
-    return combined(0, term, std::plus<>());
+  template <class F>
+  GRADTAPE_INLINE void for_each(F f) const {
+    for_each_piece<T>(length, f);
   }
-  template <class Term>
-  GRADTAPE_INLINE void fill(T* out, Term term) const {
-    for_each_piece<T>(size, [&](auto piece) { piece.store(out, term(piece)); });
+  template <class F>
+  GRADTAPE_INLINE void change(Each& each, F f) const {
+    each = f(each);
   }
+  GRADTAPE_INLINE static Vec<T> own(const Each& each, auto /*piece*/) { return each; }
+
+  Index length;
 };
 
-/// A row's softmax is `exp(x - shift) / total`. Where all of it is -inf, `total` is 0.
+/// Rows that lie side by side, a row in each lane, with the elements of one `stride` apart. All are taken a
+/// step at a time, so that memory is read in long runs.
 template <class T>
-struct SoftmaxScale {
-  Vec<T> shift;
-  Vec<T> total;
-  [[nodiscard]] Vec<T> inverse() const { return where(total == 0, 0, 1 / total); }
-  [[nodiscard]] Vec<T> log_total() const { return where(total == 0, 0, log(total)); }
+struct SideBySide {
+  static constexpr Index most_rows = 2048 / sizeof(T);
+  using Each = std::array<Vec<T>, most_rows / lanes<T>>;
+
+  template <bool IsTail>
+  struct Step : Piece<T, IsTail> {
+    Index vector;  ///< of an `Each`
+  };
+
+  template <class Term, class Combine>
+  GRADTAPE_INLINE Each combined(Vec<T> start, Term term, Combine combine) const {
+    Each each;
+    std::fill_n(each.begin(), divide_up(count, lanes<T>), start);
+    for_each([&](auto piece) { each[piece.vector] = combine(each[piece.vector], term(piece)); });
+    return each;
+  }
+  template <class F>
+  GRADTAPE_INLINE void for_each(F f) const {
+    const Index whole = count / lanes<T>;
+    const Index rest = count % lanes<T>;
+    for (Index start = 0, end = length * stride; start < end; start += stride) {
+      for (Index v = 0; v < whole; ++v) f(Step<false>{{start + v * lanes<T>, lanes<T>}, v});
+      if (rest != 0) f(Step<true>{{start + whole * lanes<T>, rest}, whole});
+    }
+  }
+  template <class F>
+  GRADTAPE_INLINE void change(Each& each, F f) const {
+    std::transform(each.begin(), each.begin() + divide_up(count, lanes<T>), each.begin(), f);
+  }
+  GRADTAPE_INLINE static Vec<T> own(const Each& each, auto piece) { return each[piece.vector]; }
+
+  Index count, length, stride;
 };
 
-/// Also writes `exp(x - shift)` to `exponentials`, unless that is null.
-template <class T, bool IsSideBySide>
-[[gnu::flatten]] SoftmaxScale<T> exponentiate(Rows<T, IsSideBySide> rows, const T* x,
-                                              std::type_identity_t<T*> exponentials) {
+template <class T, class Rows, class Term>
+GRADTAPE_INLINE auto sum_along(Rows rows, Term term) {
+  return rows.combined(Vec<T>(0), term, std::plus<>());
+}
+
+/// What a softmax takes from a row before `exp`: its largest element, unless all are -inf.
+template <class T, class Rows>
+GRADTAPE_INLINE auto softmax_shift(Rows rows, const T* x) {
   const Vec<T> lowest = -infinity<T>;
-  const Vec<T> largest = rows.combined(
-      lowest, [&](auto piece) { return piece(x, lowest); }, [](Vec<T> a, Vec<T> b) { return larger(a, b); });
-  const Vec<T> shift = where(largest == lowest, 0, largest);
-  return {shift, rows.sum([&](auto piece) {
-            const Vec<T> e = exp_of_negative(piece(x, lowest) - shift);
-            if (exponentials != nullptr) piece.store(exponentials, e);
-            return e;
-          })};
+  auto shift = rows.combined(
+      lowest, [=](auto piece) { return piece(x, lowest); }, [](Vec<T> a, Vec<T> b) { return larger(a, b); });
+  rows.change(shift, [=](Vec<T> largest) { return where(largest == lowest, 0, largest); });
+  return shift;
+}
+
+/// The sum of `exp(x - shift)`, which is 0 if all of `x` is -inf. Its terms go to `exponentials`, unless that
+/// is null.
+template <class T, class Rows>
+GRADTAPE_INLINE auto softmax_total(Rows rows, const T* x, const typename Rows::Each& shift,
+                                   std::type_identity_t<T*> exponentials = nullptr) {
+  return sum_along<T>(rows, [&](auto piece) {
+    const Vec<T> e = exp_of_negative(piece(x, -infinity<T>) - rows.own(shift, piece));
+    if (exponentials != nullptr) piece.store(exponentials, e);
+    return e;
+  });
 }
 
 }  // namespace gradtape::detail::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// Ops that only the losses need.
+// Ops that only the layers and losses of nn need.
 
 #include <gradtape/tensor.hpp>
 
@@ -8,6 +8,11 @@ namespace gradtape::detail {
 
 /// `x² / 2` up to a magnitude of `delta`, and `delta (|x| - delta / 2)` beyond.
 [[nodiscard]] Tensor huber(const Tensor& x, double delta);
+
+/// Normalises each group of channels of each sample of `x` [batch, channels, ...]. The weight and the bias
+/// are [channels], and optional.
+[[nodiscard]] Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight,
+                                const Tensor& bias, double epsilon);
 
 /// The values of `x`, lying in memory as those of `model` do, which has the same shape. Pointwise ops on the
 /// two then read both in order.
