@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compile/program.hpp"
+#include "cpu/threads.hpp"
 
 namespace gradtape::detail {
 
@@ -17,11 +18,15 @@ Program::Program(Key key, const Passes& passes) : plan_(make_plan(key, passes)) 
       else
         bind_kernel(stage[0], group);
     });
-    groups_.push_back({&group, first_stage, static_cast<int>(stages_.size()) - first_stage});
+    groups_.push_back({&group, first_stage, static_cast<int>(stages_.size()) - first_stage,
+                       std::any_of(stages_.begin() + first_stage, stages_.end(), [](const Stage& stage) {
+                         return !stage.fetches.empty() && stage.fetches.back().rows == Fetch::next_group;
+                       })});
   }
   for (const Phase& phase : plan_.phases) {
     total_nanoseconds_ += phase.nanoseconds;
-    longest_nanoseconds_ = std::max(longest_nanoseconds_, phase.nanoseconds);
+    useful_threads_ = std::max(
+        useful_threads_, cpu::threads_for(phase.nanoseconds, phase.pieces, std::numeric_limits<int>::max()));
   }
   for (int b = 0; b < std::ssize(plan_.places); ++b) {
     if (plan_.places[b].kind != Place::own) continue;
@@ -51,7 +56,8 @@ void Program::bind_kernel(int instruction, const Group& group) {
   stages_.push_back({.instruction = &bound,
                      .rows_per_row = plan_.work[instruction].rows / group.rows,
                      .first_address = static_cast<int>(addresses_.size()),
-                     .addresses = bound.inputs + bound.outputs});
+                     .addresses = bound.inputs + bound.outputs,
+                     .fetches = plan_.fetches[instruction]});
   layouts_.resize(addresses_.size());
   for (const Use& use : plan_.graph.all_uses(bound)) {
     addresses_.push_back(address_of(use, group));

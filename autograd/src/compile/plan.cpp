@@ -53,6 +53,7 @@ Plan make_plan(Key key, const Passes& passes) {
   divide_work(plan, passes.fuse);
   place_buffers(plan, passes.share_arena);
   if (passes.reuse_inputs) reuse_inputs(plan);
+  plan_fetches(plan);
   return plan;
 }
 

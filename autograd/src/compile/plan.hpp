@@ -53,12 +53,21 @@ struct Place {
   int donor = -1;          ///< the argument whose memory a held result takes over
 };
 
+/// Some rows of a buffer, which a matrix product fetches for a later kernel.
+struct Fetch {
+  enum Rows : unsigned char { this_tile, next_tile, next_group };
+  int buffer;
+  Rows rows;
+  std::size_t row_bytes;
+};
+
 struct Plan {
   Graph graph;
   std::vector<Work> work;     ///< of each instruction
   std::vector<Group> groups;  ///< in the order that they run
   std::vector<Phase> phases;
-  std::vector<Place> places;  ///< of each buffer
+  std::vector<Place> places;                ///< of each buffer
+  std::vector<std::vector<Fetch>> fetches;  ///< of each instruction, the soonest wanted first
   std::size_t arena_bytes = 0;
   std::size_t scratch_bytes = 0;  ///< for the `rows` and `tile` buffers of one thread
 
@@ -93,6 +102,8 @@ void divide_work(Plan& plan, bool fuse);
 void place_buffers(Plan& plan, bool share);
 /// Sets the donors.
 void reuse_inputs(Plan& plan);
+/// Sets `fetches`.
+void plan_fetches(Plan& plan);
 
 Plan make_plan(Key key, const Passes& passes);
 

@@ -3,6 +3,7 @@
 #include "compile/program.hpp"
 
 #include <chrono>
+#include <gradtape/runtime.hpp>
 
 #include "compile/profiler.hpp"
 #include "cpu/threads.hpp"
@@ -58,8 +59,30 @@ void Program::bind_arguments(std::span<const Array> buffers, std::span<const Ind
   for (const auto& [from, offset] : shifted_) *next++ = bases_[from.base] + from.offset + offsets[offset];
 }
 
+Upcoming* Program::link_fetches(std::span<const Fetch> fetches, const Itinerary& itinerary,
+                                std::span<Upcoming> links) const {
+  constexpr Index run_bytes = 2048;
+  constexpr Index most_bytes = 512 << 10;  // more would be gone from the cache before it was wanted
+  std::size_t count = 0;
+  for (const Fetch& fetch : fetches.first(std::min(fetches.size(), links.size()))) {
+    const Range rows = itinerary[fetch.rows];
+    const auto row_bytes = static_cast<Index>(fetch.row_bytes);
+    const Index bytes = std::min((rows.end - rows.begin) * row_bytes, most_bytes);
+    if (bytes <= 0) continue;
+    const Place& place = plan_.places[fetch.buffer];
+    const std::byte* start =
+        place.kind == Place::own ? bases_[fetch.buffer] : bases_[plan_.places.size()] + place.offset;
+    const Index runs = 2 * divide_up(bytes, 2 * run_bytes);
+    links[count] = {start + rows.begin * row_bytes, bytes / runs, bytes / runs, runs, nullptr};
+    if (count > 0) links[count - 1].then = &links[count];
+    ++count;
+  }
+  return count == 0 ? nullptr : links.data();
+}
+
 template <bool Timed>
-void Program::run_rows(const BoundGroup& bound, Range rows, const Worker& worker) const {
+void Program::run_rows(const BoundGroup& bound, const Itinerary& itinerary, const Worker& worker) const {
+  const Range rows = itinerary[Fetch::this_tile];
   // A kernel indexes whole arrays, so one that has only the rows at hand gets the address where its
   // first row would be.
   const auto resolve = [&](const Address& address) {
@@ -77,9 +100,11 @@ void Program::run_rows(const BoundGroup& bound, Range rows, const Worker& worker
         views[i] = {layout, layout == nullptr ? nullptr : resolve(addresses[i])};
       }
       const std::span<const View> all(views.data(), stage.addresses);
+      std::array<Upcoming, 8> links;  // NOLINT(*-member-init)
+      Upcoming* upcoming = stage.fetches.empty() ? nullptr : link_fetches(stage.fetches, itinerary, links);
       timed<Timed>(worker.seconds, instruction - plan_.graph.instructions.data(), [&] {
         instruction->kernel->run({all.first(instruction->inputs), all.last(instruction->outputs),
-                                  instruction->attributes, worker.kernel_scratch},
+                                  instruction->attributes, worker.kernel_scratch, upcoming},
                                  own);
       });
       continue;
@@ -92,10 +117,12 @@ void Program::run_rows(const BoundGroup& bound, Range rows, const Worker& worker
   }
 }
 
-[[gnu::always_inline]] inline void Program::run_share(const BoundGroup& bound, Range share,
+[[gnu::always_inline]] inline void Program::run_share(const BoundGroup& bound, Range share, Range next_share,
                                                       const Worker& worker) const {
   for (Index row = share.begin; row < share.end; row += bound.group->tile) {
-    const Range rows{row, std::min(row + bound.group->tile, share.end)};
+    const Index end = std::min(row + bound.group->tile, share.end);
+    const Itinerary rows{Range{row, end}, Range{end, std::min(end + bound.group->tile, share.end)},
+                         end == share.end ? next_share : Range{0, 0}};
     if (worker.seconds == nullptr)
       run_rows<false>(bound, rows, worker);
     else
@@ -104,7 +131,7 @@ void Program::run_rows(const BoundGroup& bound, Range rows, const Worker& worker
 }
 
 void Program::run(std::span<const Array> buffers, std::span<const Index> offsets, Profiler* profiler) {
-  const int threads = cpu::threads_for(longest_nanoseconds_, std::numeric_limits<int>::max());
+  const int threads = std::min(useful_threads_, num_threads());
   if (threads == 1 || total_nanoseconds_ > TeamTrial::longest_nanoseconds)
     return run_on(threads, buffers, offsets, profiler);
   trial_.run([&](bool is_alone) { run_on(is_alone ? 1 : threads, buffers, offsets, profiler); });
@@ -126,19 +153,25 @@ void Program::run_on(int most_threads, std::span<const Array> buffers, std::span
     const Worker worker{own, own + buffer_bytes,
                         reinterpret_cast<std::byte**>(own + buffer_bytes + kernel_scratch_bytes_),
                         times.empty() ? nullptr : times[thread].data()};
+    const auto share = [&](const BoundGroup& bound) {
+      return threads == 1 ? Range{0, bound.group->rows} : share_in(*bound.group, thread, threads);
+    };
     for (const BoundGroup& bound : groups)
-      run_share(bound, threads == 1 ? Range{0, bound.group->rows} : share_in(*bound.group, thread, threads),
-                worker);
+      run_share(bound, share(bound), bound.fetches_for_next ? share((&bound)[1]) : Range{0, 0}, worker);
     cpu::finish_streaming();
   };
   if (most_threads == 1) return run_groups(groups_, 0, 1);
-  for (const Phase& phase : plan_.phases) {
-    cpu::in_parallel(std::min(most_threads, cpu::threads_for(phase.nanoseconds, phase.pieces)),
-                     [&](int thread, int threads) {
-                       run_groups(std::span(groups_).subspan(phase.first_group, phase.groups), thread,
-                                  threads);
-                     });
-  }
+  cpu::Barrier barrier;
+  cpu::in_parallel(most_threads, [&](int thread, int threads) {
+    int before = 0;
+    for (const Phase& phase : plan_.phases) {
+      const int team = cpu::threads_for(phase.nanoseconds, phase.pieces, threads);
+      if (before != 0 && std::max(before, team) > 1) barrier.wait(thread, threads);
+      if (thread < team)
+        run_groups(std::span(groups_).subspan(phase.first_group, phase.groups), thread, team);
+      before = team;
+    }
+  });
 }
 
 }  // namespace gradtape::detail

@@ -39,12 +39,14 @@ class Program {
     int first_step = 0;
     int steps = 0;
     Index tile = 0;
+    std::span<const Fetch> fetches;
   };
 
   struct BoundGroup {
     const Group* group;
     int first_stage;
     int stages;
+    bool fetches_for_next;
   };
 
   /// A base that is another one plus an offset that changes from run to run.
@@ -61,6 +63,9 @@ class Program {
     double* seconds;  ///< for each instruction; null unless profiling
   };
 
+  /// A thread's rows, by `Fetch::Rows`.
+  using Itinerary = std::array<Range, 3>;
+
   Address address_of(const Use& use, const Group& group);
   void bind_kernel(int instruction, const Group& group);
   void bind_pointwise(std::span<const int> instructions, const Group& group);
@@ -68,9 +73,11 @@ class Program {
   void run_on(int most_threads, std::span<const Array> buffers, std::span<const Index> offsets,
               Profiler* profiler);
   void bind_arguments(std::span<const Array> buffers, std::span<const Index> offsets, std::byte* arena);
-  void run_share(const BoundGroup& bound, Range share, const Worker& worker) const;
+  void run_share(const BoundGroup& bound, Range share, Range next_share, const Worker& worker) const;
   template <bool Timed>
-  void run_rows(const BoundGroup& bound, Range rows, const Worker& worker) const;
+  void run_rows(const BoundGroup& bound, const Itinerary& itinerary, const Worker& worker) const;
+  Upcoming* link_fetches(std::span<const Fetch> fetches, const Itinerary& itinerary,
+                         std::span<Upcoming> links) const;
 
   Plan plan_;
   std::vector<BoundGroup> groups_;
@@ -88,7 +95,7 @@ class Program {
   std::size_t gather_bytes_ = 0;
   std::size_t kernel_scratch_bytes_ = 0;
   std::size_t most_pointers_ = 0;
-  double longest_nanoseconds_ = 0;  // of one phase
+  int useful_threads_ = 1;  // in any one phase
   double total_nanoseconds_ = 0;
   TeamTrial trial_;
 };

@@ -72,6 +72,10 @@ int add_stream(Plan& plan, int use) {
 void stream_results(Plan& plan, std::size_t least_bytes) {
   const Graph& graph = plan.graph;
   for (Group& group : plan.groups) {
+    // A matrix product leaves time to fetch those lines.
+    if (std::any_of(group.instructions.begin(), group.instructions.end(),
+                    [&](int i) { return plan.work[i].fetches; }))
+      continue;
     for (std::size_t place = group.instructions.size(); group.rows != 0 && place-- > 0;) {
       const Instruction producer = graph.instructions[group.instructions[place]];
       for (int k = 0; k < producer.outputs; ++k) {

@@ -73,7 +73,7 @@ struct Upcoming {
   Index bytes;
   Index stride;
   Index runs;
-  const Upcoming* then = nullptr;  ///< what to fetch after these
+  const Upcoming* then;  ///< what to fetch after these, or null
 
   void take_two() {
     next += 2 * stride;

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <gradtape/runtime.hpp>
+#include <thread>
 
 #include "core/fail.hpp"
 
@@ -49,6 +50,8 @@ class Backoff {
   Clock::duration rest_ = 50ms;
 };
 constinit Backoff backoff;
+/// When the caller of the team last went back to work.
+constinit Clock::time_point working_since;
 
 /// Rounding and subnormal handling, which helpers copy from the caller to get the caller's bits.
 unsigned floating_point_mode() {
@@ -74,11 +77,14 @@ constinit std::atomic<int> handover{0};
 void hand_over() {}
 #endif
 
-/// Returns how long the caller's own share took. It waits for the others both before and after that.
-__attribute__((no_sanitize("thread"))) Clock::duration fork_and_join(int threads, Task task,
-                                                                     const void* context) {
+/// The caller's own share, before and after which it waits for the others.
+struct Stint {
+  Clock::time_point began, ended;
+};
+
+__attribute__((no_sanitize("thread"))) Stint fork_and_join(int threads, Task task, const void* context) {
   const unsigned mode = floating_point_mode();
-  Clock::duration worked{};
+  Stint stint;
   hand_over();
 #pragma omp parallel num_threads(threads) firstprivate(task, context, mode)
   {
@@ -86,22 +92,34 @@ __attribute__((no_sanitize("thread"))) Clock::duration fork_and_join(int threads
     const unsigned own_mode = floating_point_mode();
     if (own_mode != mode) set_floating_point_mode(mode);
     const int thread = omp_get_thread_num();
-    const Clock::time_point began = thread == 0 ? Clock::now() : Clock::time_point();
+    if (thread == 0) stint.began = working_since = Clock::now();
     task(context, thread, omp_get_num_threads());
-    if (thread == 0) worked = Clock::now() - began;
+    if (thread == 0) stint.ended = Clock::now();
     if (own_mode != mode) set_floating_point_mode(own_mode);
     hand_over();
   }
   hand_over();
-  return worked;
+  return stint;
 }
 
 }  // namespace
 
 int threads_for(double nanoseconds, Index pieces) {
-  if (nanoseconds < 2 * nanoseconds_per_thread || pieces < 2) return 1;
-  return static_cast<int>(std::min({nanoseconds / nanoseconds_per_thread, static_cast<double>(pieces),
-                                    static_cast<double>(num_threads())}));
+  return nanoseconds < 2 * nanoseconds_per_thread ? 1 : threads_for(nanoseconds, pieces, num_threads());
+}
+
+void Barrier::wait(int thread, int threads) {
+  const Index all = round_up(arrivals_.fetch_add(1, std::memory_order_acq_rel) + 1, threads);
+  const auto is_open = [&] { return arrivals_.load(std::memory_order_acquire) >= all; };
+  const Clock::time_point arrived = Clock::now();
+  Clock::time_point now = arrived;
+  for (; !is_open(); now = Clock::now()) {
+    // By now the straggler may well be waiting for a core.
+    if (now - arrived > 200us) std::this_thread::yield();
+  }
+  if (thread != 0) return;
+  backoff.observe(arrived - working_since, now - arrived, now);
+  working_since = now;
 }
 
 void run_on_team(int threads, Task task, const void* context) {
@@ -113,9 +131,9 @@ void run_on_team(int threads, Task task, const void* context) {
   if (backoff.is_resting(start)) {
     task(context, 0, 1);
   } else {
-    const Clock::duration worked = fork_and_join(threads, task, context);
+    const Stint stint = fork_and_join(threads, task, context);
     const Clock::time_point joined = Clock::now();
-    backoff.observe(worked, joined - start - worked, joined);
+    backoff.observe(stint.ended - working_since, (stint.began - start) + (joined - stint.ended), joined);
   }
   team_is_busy.store(false, std::memory_order_release);
 }

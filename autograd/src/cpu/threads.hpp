@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/kernel.hpp"
 
@@ -14,6 +15,12 @@ inline constexpr double nanoseconds_per_thread = 3000;
 
 /// How many threads to use, for work that takes one of them this long and divides into `pieces`.
 int threads_for(double nanoseconds, Index pieces);
+/// The same, of at most `most`.
+constexpr int threads_for(double nanoseconds, Index pieces, int most) {
+  if (nanoseconds < 2 * nanoseconds_per_thread || pieces < 2) return 1;
+  return static_cast<int>(std::min(
+      {nanoseconds / nanoseconds_per_thread, static_cast<double>(pieces), static_cast<double>(most)}));
+}
 
 /// Thread `thread`'s share of `rows`, in whole grains. It is the same each time, so that a thread
 /// finds its rows in its own cache.
@@ -36,5 +43,15 @@ void in_parallel(int threads, const F& f) {
       [](const void* context, int thread, int count) { (*static_cast<const F*>(context))(thread, count); },
       &f);
 }
+
+/// Where all the threads of one `in_parallel` wait for each other, any number of times. It costs a fraction
+/// of ending that call and making another.
+class Barrier {
+ public:
+  void wait(int thread, int threads);
+
+ private:
+  alignas(64) std::atomic<Index> arrivals_{0};
+};
 
 }  // namespace gradtape::detail::cpu

@@ -46,6 +46,28 @@ class Attender {
             .scratch = scratch_.bytes()};
   }
 
+  /// Where the heads of a step lie side by side, one head is many short runs, which come slowly from memory.
+  /// So the products of one sequence fetch all of the next, if it fits in the cache.
+  void fetch_sequence(Index sequence) {
+    constexpr Index run_bytes = 1024;
+    std::size_t count = 0;
+    Range last{};
+    for (const std::span<const View> views : {launch_.in, launch_.out}) {
+      for (const View& view : views) {
+        if (!view.present() || view.stride(1) <= 0 || view.stride(1) >= view.stride(2)) continue;
+        const Index bytes = view.shape(2) * view.stride(2) * Index{sizeof(T)};
+        const auto* start = reinterpret_cast<const std::byte*>(view.as<T>() + sequence * view.stride(0));
+        // Queries, keys and values often lie side by side too.
+        const auto address = reinterpret_cast<Index>(start);
+        if (bytes > 256 << 10 || (address >= last.begin && address < last.end)) continue;
+        last = {address, address + bytes};
+        upcoming_[count] = {start, run_bytes, run_bytes, round_up(bytes / run_bytes, 2), nullptr};
+        if (count > 0) upcoming_[count - 1].then = &upcoming_[count];
+        ++count;
+      }
+    }
+  }
+
   void attend(Index head) {
     head_ = head;
     for (first_ = 0; first_ < queries_; first_ += block) {
@@ -56,8 +78,6 @@ class Attender {
 
   void pull_back(Index head) {
     head_ = head;
-    if (head % launch_.in[0].shape(1) == 0)
-      for (const std::size_t i : {0, 1, 2, 4}) touch_all_heads(launch_.in[i]);
     // The last block sees every key, so it goes first, and sets the sums that the others add to.
     for (first_ = (queries_ - 1) / block * block; first_ >= 0; first_ -= block) {
       find_weights();
@@ -101,15 +121,6 @@ class Attender {
     return total;
   }
 
-  /// Where the heads of a step lie side by side, one head is many short runs, which come slowly from memory.
-  /// So the first head of a sequence reads through all of it in order, if it fits in the cache.
-  void touch_all_heads(const View& view) const {
-    const Index size = (view.shape(2) - 1) * view.stride(2);
-    if (view.stride(1) <= 0 || view.stride(1) >= view.stride(2) || size * sizeof(T) > 256 << 10) return;
-    const volatile T* first = matrix_of<const T>(view).data;
-    for (Index i = 0; i < size; i += 64 / sizeof(T)) [[maybe_unused]] const T element = first[i];
-  }
-
   template <class Element>
   [[nodiscard]] Matrix<Element> matrix_of(const View& view) const {
     const Index heads = view.shape(1);
@@ -142,7 +153,15 @@ class Attender {
 
   void product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Index m, Index n, Index k,
                bool adds) const {
-    multiply<T>({.a = a, .b = b, .c = c.data, .c_row = c.row, .m = m, .n = n, .k = k, .accumulate = adds},
+    multiply<T>({.a = a,
+                 .b = b,
+                 .c = c.data,
+                 .c_row = c.row,
+                 .m = m,
+                 .n = n,
+                 .k = k,
+                 .accumulate = adds,
+                 .upcoming = upcoming_.data()},
                 product_scratch_);
   }
 
@@ -219,6 +238,7 @@ class Attender {
   T* grads_;  ///< by the weights, and then by the scores; before that, the mask
   T* transposed_;
   std::byte* product_scratch_;
+  mutable std::array<Upcoming, 9> upcoming_{};
   Index head_ = 0;
   Index first_ = 0;  ///< the block's first query
 };
@@ -231,6 +251,9 @@ void run_attention(const Launch& launch, Range heads) {
   with_real_type(launch.out[0].dtype(), [&]<class T>(T) {
     Attender<T> attender(launch);
     for (Index head = heads.begin; head < heads.end; ++head) {
+      const Index per_sequence = launch.in[0].shape(1);
+      if (head % per_sequence == 0 && head + per_sequence < heads.end)
+        attender.fetch_sequence(head / per_sequence + 1);
       if (launch.out.size() == 1)
         attender.attend(head);
       else

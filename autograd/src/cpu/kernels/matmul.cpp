@@ -207,6 +207,7 @@ Work matmul_blocks_work(const Launch& launch) {
       .rows = launch.in[0].shape(0),
       .unit = launch.attributes[0],
       .row_inputs = is_chained(0) | is_chained(1),
+      .fetches = true,
       .flops = 2.0 * static_cast<double>(launch.in[0].size()) * static_cast<double>(launch.in[1].shape(1)),
       .scratch = with_real_type(launch.out[0].dtype(),
                                 [&]<class T>(T) { return scratch_for(block_product<T>(launch, 0)); })};

@@ -84,8 +84,8 @@ Upcoming block_to_fetch(const MatrixProduct<T>& p, Index k, Index left, BlockSiz
   const Index depth = std::min(block.depth, p.k - k);
   const Index columns = std::min(block.columns, p.n - left);
   const auto* start = reinterpret_cast<const std::byte*>(p.b.at(k, left).data);
-  if (p.b.column == 1) return {start, columns * size, p.b.row * size, depth};
-  return {start, depth * size, p.b.column * size, p.b.row == 1 ? columns : 0};
+  if (p.b.column == 1) return {start, columns * size, p.b.row * size, depth, nullptr};
+  return {start, depth * size, p.b.column * size, p.b.row == 1 ? columns : 0, nullptr};
 }
 
 /// An operand is copied if there is memory for it.
@@ -192,6 +192,21 @@ std::size_t scratch_for(const MatrixProduct<T>& p) {
 template <class T>
 void multiply(const MatrixProduct<T>& p, std::byte* scratch) {
   if (is_better_turned(p)) return multiply_turned(p);
+  if (p.n > 0 && p.n <= tile_columns<T> && p.k <= block_depth && !packs_b(p)) {
+    return multiply_panel(Panel<T>{.a = p.a.data,
+                                   .a_row = p.a.row,
+                                   .a_depth = p.a.column,
+                                   .b = p.b.data,
+                                   .b_depth = p.b_is_packed ? panel_width<T>(p.n) : p.b.row,
+                                   .c = p.c,
+                                   .c_row = p.c_row,
+                                   .rows = p.m,
+                                   .columns = p.n,
+                                   .depth = p.k,
+                                   .bias = p.bias,
+                                   .accumulate = p.accumulate,
+                                   .upcoming = p.upcoming});
+  }
   T* packed_b = packs_b(p) ? reinterpret_cast<T*>(scratch) : nullptr;
   T* packed_a = packs_a(p) ? reinterpret_cast<T*>(scratch) + (packs_b(p) ? packed_b_size(p) : 0) : nullptr;
   multiply_blocks(p, packed_a, packed_b);

@@ -24,7 +24,7 @@ GRADTAPE_INLINE void multiply_tile(const Panel<T>& p, const T* strip, T* c, cons
 
   const std::byte* ahead = Fetches ? p.upcoming->next : nullptr;
   const Index ahead_gap = Fetches ? p.upcoming->stride : 0;
-  const Index ahead_step = Fetches ? divide_up(p.upcoming->bytes, p.depth) : 0;
+  const Index ahead_step = Fetches ? divide_up(p.upcoming->bytes, std::max<Index>(p.depth, 1)) : 0;
 
   for (const Segment segment : p.segments) {
     const T* a = strip + segment.a;
@@ -69,7 +69,7 @@ GRADTAPE_INLINE void multiply_tile(const Panel<T>& p, const T* strip, T* c, cons
 template <class T, int Rows, int Vectors, bool Ragged>
 GRADTAPE_INLINE void choose_height(const Panel<T>& p, const T* strip, T* c, const Place* places, Index last,
                                    Index rows) {
-  if constexpr (Rows >= tile_rows - 1 && Vectors == tile_vectors && !Ragged) {
+  if constexpr (Rows >= tile_rows - 1 && Vectors >= 2 && !Ragged) {
     if (rows == Rows && p.upcoming != nullptr && p.upcoming->runs >= 2) {
       multiply_tile<T, Rows, Vectors, Ragged, true>(p, strip, c, places, last);
       return p.upcoming->take_two();

@@ -146,6 +146,7 @@ class Convolution {
             .stint = std::max<Index>(most_tiles / tiles_per_row_, 1),
             .row_inputs = by_images_ ? 1U : 0U,
             .row_outputs = by_images_,
+            .fetches = true,
             .flops = 8.0 * static_cast<double>(launch_.out[0].size()) * static_cast<double>(inputs_),
             .scratch = scratch_.bytes()};
   }
@@ -177,7 +178,8 @@ class Convolution {
                                   .c_row = products_.row,
                                   .rows = tiles,
                                   .columns = width,
-                                  .depth = inputs_});
+                                  .depth = inputs_,
+                                  .upcoming = launch_.upcoming});
     }
   }
 
@@ -214,6 +216,7 @@ class FilterGradient {
     return {.rows = parts_ > 1 ? parts_ : patches_,
             .row_inputs = is_even ? 0b11U : 0U,
             .row_outputs = parts_ > 1,
+            .fetches = true,
             .flops = 8.0 * static_cast<double>(launch_.in[1].size()) * static_cast<double>(inputs_),
             .scratch = scratch_.bytes()};
   }
@@ -250,7 +253,8 @@ class FilterGradient {
                                     .rows = inputs.end - inputs.begin,
                                     .columns = panel_width<float>(outputs.end - outputs.begin),
                                     .depth = tiles.end - tiles.begin,
-                                    .accumulate = tiles.begin > start_of(part)});
+                                    .accumulate = tiles.begin > start_of(part),
+                                    .upcoming = launch_.upcoming});
       }
     });
   }
