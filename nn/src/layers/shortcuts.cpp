@@ -22,10 +22,11 @@ const Layer* exactly(const Module* layer) {
 }  // namespace
 
 Shortcuts::Taken Shortcuts::take(const Layers& layers, const Tensor& x) {
-  if (!x.defined() || is_noting_output_shapes()) return {};
+  if (layers[1] == nullptr || !x.defined()) return {};
+  const bool are_indices = !is_floating(x.dtype());
+  if ((!are_indices && x.ndim() != 4) || is_noting_output_shapes()) return {};
   try {
-    if (!is_floating(x.dtype())) return look_up_gates(layers, x);
-    return x.ndim() == 4 ? pool_first(layers, x) : Taken{};
+    return are_indices ? look_up_gates(layers, x) : pool_first(layers, x);
   } catch (const Error&) {
     return {};  // one at a time, the layers will say which of them is at fault
   }

@@ -24,8 +24,26 @@ Batch Batches::gather(std::int64_t epoch, Ranks::Share share) {
     const SeededScope seeded(seed_, 2 * epoch);
     order_ = permutation(data_.size());
     epoch_ = epoch;
+    gathered_rows_ = {};
   }
-  return data_.batch(slice(order_, 0, share.start, share.stop));
+  const auto rows_at = [&](Ranks::Share rows) {
+    return data_.batch(slice(order_, 0, rows.start, rows.stop));
+  };
+  if (rows_at_once_ < 4 * (share.stop - share.start)) {
+    Batch batch = rows_at(share);
+    if (data_.in_memory() && ranks_.size() == 1)
+      rows_at_once_ = elements_at_once * (share.stop - share.start) / (1 + batch.x.size() + batch.y.size());
+    return batch;
+  }
+  if (share.start < gathered_rows_.start || share.stop > gathered_rows_.stop) {
+    const Ranks::Share rows{share.start, std::min(share.start + rows_at_once_, data_.size())};
+    gathered_ = rows_at(rows);
+    gathered_rows_ = rows;
+  }
+  const auto part = [&](const Tensor& x) {
+    return slice(x, 0, share.start - gathered_rows_.start, share.stop - gathered_rows_.start);
+  };
+  return {part(gathered_.x), part(gathered_.y)};
 }
 
 Batch Batches::at(std::int64_t step) {

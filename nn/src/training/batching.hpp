@@ -65,6 +65,11 @@ class Batches {
   const Ranks& ranks_;
   std::int64_t epoch_ = -1;  // that `order_` is for
   Tensor order_;
+  // Picking rows costs more than cutting a slice, so small batches are picked several at a time.
+  static constexpr std::int64_t elements_at_once = 16384;
+  std::int64_t rows_at_once_ = 0;
+  Ranks::Share gathered_rows_{};
+  Batch gathered_;
 };
 
 }  // namespace gradtape::nn::training
