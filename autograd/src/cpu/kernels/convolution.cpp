@@ -47,6 +47,10 @@ class Convolver {
     for (Index first = range.begin * rows_per_row(); first < end; first += band_.most_rows) {
       const Range rows{first, std::min(first + band_.most_rows, end)};
       band_.load(rows);
+      if (has_one_channel()) {
+        slide_along(rows);
+        continue;
+      }
       // In a transpose with a stride, the taps that reach a pixel depend on its position within the stride.
       for (Index i = 0; i < std::min(band_.down.spread, band_.height); ++i) {
         for (Index j = 0; j < std::min(band_.across.spread, band_.width); ++j) run_phase(rows, i, j);
@@ -55,6 +59,44 @@ class Convolver {
   }
 
  private:
+  static constexpr Index pixels_at_once = 8;
+
+  [[nodiscard]] bool has_one_channel() const {
+    return band_.channels == 1 && band_.across.stride == 1 && band_.down.spread * band_.across.spread == 1 &&
+           band_.width >= pixels_at_once;
+  }
+
+  /// With one channel the depth is too short to repay setting up a tile. But neighbouring pixels are then
+  /// neighbours in memory, and need no setting up.
+  [[gnu::flatten]] void slide_along(Range rows) const {
+    const Index taps = window_.taps();
+    for (Index tap = 0; tap < taps; ++tap)
+      segments_[tap].a = band_.tap_offset(0, 0, tap / band_.across.taps, tap % band_.across.taps);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for_each_piece<T>(outputs_, [&](auto piece) {
+        const Index panel = piece.start / tile_columns<T> * tile_columns<T>;
+        const Index depth_step = panel_width<T>(outputs_ - panel);
+        const T* weights = launch_.in[1].as<T>() + panel * taps + piece.start - panel;
+        const T* x = band_.pixels + band_.start(row, 0);
+        const Vec<T> bias = piece.or_else(launch_.in[2].as<T>(), 0);
+        for (Index next = 0, width = band_.width, step = outputs_; next < width; next += pixels_at_once) {
+          const Index left = std::min(next, width - pixels_at_once);
+          std::array<Vec<T>, pixels_at_once> sums;  // NOLINT(*-member-init)
+          sums.fill(bias);
+          for (Index tap = 0; tap < taps; ++tap) {
+            const auto weight = Vec<T>::load(weights + tap * depth_step);
+            const T* first = x + left + segments_[tap].a;
+#pragma GCC unroll 8
+            for (Index k = 0; k < pixels_at_once; ++k) sums[k] = multiply_add(first[k], weight, sums[k]);
+          }
+          T* out = launch_.out[0].as<T>() + (row * width + left) * step;
+#pragma GCC unroll 8
+          for (Index k = 0; k < pixels_at_once; ++k) piece.store(out + k * step, sums[k]);
+        }
+      });
+    }
+  }
+
   void run_phase(Range rows, Index phase_down, Index phase_across) {
     const Index per_row = divide_up(band_.width - phase_across, band_.across.spread);
     const Place step{band_.across.stride * band_.channels, band_.across.spread * outputs_};
