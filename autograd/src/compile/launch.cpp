@@ -20,20 +20,15 @@ constexpr Index most_deferred_elements = Index{1} << 27;
 
 bool is_put_off(const Launcher& state, std::span<const Input> in, Index size) {
   if (state.defers(size)) return size <= most_deferred_elements;
-  return state.trace != nullptr && std::any_of(in.begin(), in.end(), [](Input input) {
-           return input.node != nullptr && is_pending(*input.node);
-         });
+  return (state.trace != nullptr || state.has_fused_work) &&
+         std::any_of(in.begin(), in.end(),
+                     [](Input input) { return input.node != nullptr && is_pending(*input.node); });
 }
 
-/// Points the launcher at the trace that the open scopes call for.
-void reroute(Launcher& state) {
-  if (state.depth == 0 && state.fusions == 0) {
-    state = {.observer = state.observer};
-    return;
-  }
-  state.trace = state.depth != 0 ? &this_trace() : &fusion_trace();
-  state.most_at_once =
-      (state.depth != 0 ? most_elements_at_once : most_unfused_elements).load(std::memory_order_relaxed);
+/// What the open scopes call for.
+Index most_at_once_in(const Launcher& state) {
+  if (state.depth != 0) return most_elements_at_once.load(std::memory_order_relaxed);
+  return state.fusions != 0 ? most_unfused_elements.load(std::memory_order_relaxed) : Launcher().most_at_once;
 }
 
 /// For a scope that ends while an exception is on its way.
@@ -58,11 +53,17 @@ bool gains_by_fusion(const Kernel& kernel, std::span<const Input> in, std::span<
   return (work.row_inputs != 0 || work.row_outputs) && cpu::is_memory_bound(work, launch);
 }
 
+void run_fused_work() {
+  if (std::exchange(launcher.has_fused_work, false)) fusion_trace().run();
+}
+
 [[gnu::noinline]] void launch_in_fusion(const Kernel& kernel, std::span<const Input> in,
                                         std::span<const Array> results, const Attributes& attributes) {
-  if (gains_by_fusion(kernel, in, results, attributes))
+  if (gains_by_fusion(kernel, in, results, attributes)) {
+    launcher.has_fused_work = true;
     return fusion_trace().append(kernel, in, results, attributes);
-  fusion_trace().run();
+  }
+  run_fused_work();
   launch_on_cpu(kernel, in, results, attributes);
 }
 
@@ -71,7 +72,7 @@ bool gains_by_fusion(const Kernel& kernel, std::span<const Input> in, std::span<
                                        std::span<const Array> results, const Attributes& attributes) {
   for (const Array& result : results) result->reserve();
   launch_in_fusion(kernel, in, results, attributes);
-  fusion_trace().run();
+  run_fused_work();
 }
 
 }  // namespace
@@ -92,11 +93,11 @@ void launch_on_cpu(const Kernel& kernel, std::span<const Input> in, std::span<co
 
 void launch(const Kernel& kernel, std::span<const Input> in, std::span<const Array> results,
             const Attributes& attributes) {
-  const Launcher state = launcher;
+  const Launcher& state = launcher;
   if (has_accelerator() && has_remote(in)) [[unlikely]] {
     accelerator.load()->launch(kernel, in, results, attributes);
   } else if (is_put_off(state, in, results[0]->layout.size)) {
-    if (state.depth != 0)
+    if (state.trace != nullptr)
       state.trace->append(kernel, in, results, attributes);
     else
       launch_in_fusion(kernel, in, results, attributes);
@@ -120,21 +121,23 @@ LaunchObserver::LaunchObserver() : outer_(std::exchange(launcher.observer, this)
 LaunchObserver::~LaunchObserver() { launcher.observer = outer_; }
 
 void fence() {
+  if (launcher.has_fused_work) fusion_trace().fence();
   if (launcher.trace == nullptr) return;
   launcher.trace->fence();
   if (has_accelerator()) accelerator.load()->trace().fence();
 }
 
 Deferral::Deferral() {
+  launcher.trace = &this_trace();
   ++launcher.depth;
-  reroute(launcher);
+  launcher.most_at_once = most_at_once_in(launcher);
 }
 
 void Deferral::finish() {
   open_ = false;
   if (--launcher.depth != 0) return;
-  reroute(launcher);
-  this_trace().run();
+  launcher.most_at_once = most_at_once_in(launcher);
+  std::exchange(launcher.trace, nullptr)->run();
   if (has_accelerator()) accelerator.load()->trace().run();
 }
 
@@ -143,14 +146,15 @@ Deferral::~Deferral() {
 }
 
 Fusion::Fusion() {
-  if (launcher.fusions++ == 0 && launcher.depth == 0) reroute(launcher);
+  ++launcher.fusions;
+  launcher.most_at_once = most_at_once_in(launcher);
 }
 
 void Fusion::finish() {
   open_ = false;
-  if (--launcher.fusions != 0 || launcher.depth != 0) return;
-  reroute(launcher);
-  fusion_trace().run();
+  if (--launcher.fusions != 0) return;
+  launcher.most_at_once = most_at_once_in(launcher);
+  run_fused_work();
 }
 
 Fusion::~Fusion() {

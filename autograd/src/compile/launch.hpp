@@ -36,11 +36,12 @@ inline bool is_pending(Node& node) { return node.owner().pending.load(std::memor
 
 /// What happens to this thread's launches.
 struct Launcher {
-  Trace* trace = nullptr;  ///< null outside `compile` and any `Fusion`
+  Trace* trace = nullptr;  ///< null outside `compile`
   LaunchObserver* observer = nullptr;
   Index most_at_once = std::numeric_limits<Index>::max();
-  int depth = 0;    ///< of calls to compiled functions
-  int fusions = 0;  ///< that are open
+  int depth = 0;                ///< of calls to compiled functions
+  int fusions = 0;              ///< that are open
+  bool has_fused_work = false;  ///< whether they have put anything off
 
   /// Whether a result of `size` elements is put off, even though its operands are ready.
   [[nodiscard, gnu::always_inline]] bool defers(Index size) const { return size > most_at_once; }

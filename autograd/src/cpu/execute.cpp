@@ -7,8 +7,9 @@
 namespace gradtape::detail::cpu {
 namespace {
 
-int team_for(const Work& work, double bytes) {
-  return work.rows == 1 ? 1 : threads_for(nanoseconds(work.flops, bytes), divide_up(work.rows, work.grain));
+int team_for(const Work& work, const Launch& launch) {
+  if (work.rows <= work.grain) return 1;
+  return threads_for(nanoseconds(work.flops, bytes_of(launch)), divide_up(work.rows, work.grain));
 }
 
 /// A pointwise kernel, some of whose operands must be gathered.
@@ -40,7 +41,7 @@ int team_for(const Work& work, double bytes) {
   steps[count++] = last;
 
   const Work work = work_of(kernel, launch);
-  in_parallel(team_for(work, bytes_of(launch)), [&](int thread, int threads) {
+  in_parallel(team_for(work, launch), [&](int thread, int threads) {
     alignas(64) std::array<std::array<std::byte, 2 * tile_bytes>, most> temporaries;  // NOLINT(*-member-init)
     std::array<std::byte*, 3 * most + 1> pointers{};
     for (int i = 0; i < inputs; ++i) {
@@ -65,7 +66,7 @@ void execute_pointwise(const Kernel& kernel, const Launch& launch) {
     if (access == Access::scalar) scalars |= 1U << i;
   }
   const Work work = pointwise_work(kernel, result.size());
-  in_parallel(team_for(work, bytes_of(launch)), [&](int thread, int threads) {
+  in_parallel(team_for(work, launch), [&](int thread, int threads) {
     const Range own = threads == 1 ? Range{0, work.rows} : share_of(work.rows, work.grain, thread, threads);
     const auto start = [&](const View& view) {
       return view.data + own.begin * static_cast<Index>(size_of(view.dtype()));
@@ -81,7 +82,7 @@ void execute_in_rows(const Kernel& kernel, Launch launch) {
   Work work = kernel.work(launch);
   if (work.rows == 0) return;
   if (work.unit > 1) work.grain = work.unit;
-  const int team = team_for(work, bytes_of(launch));
+  const int team = team_for(work, launch);
   const std::size_t scratch_bytes = whole_lines(work.scratch);
   const Block scratch(scratch_bytes * static_cast<std::size_t>(team));
   if (team == 1) {

@@ -19,6 +19,13 @@ struct Slabs {
         channels(is_channels_last ? all_channels : group_channels),
         pixels(launch.in[0].size() / launch.in[0].shape(0) / all_channels) {}
 
+  /// The same memory for a sum over each group, in which neighbouring channels need not be told apart.
+  [[nodiscard]] Slabs merged() const {
+    Slabs s = *this;
+    if (!is_channels_last) s.pixels *= std::exchange(s.channels, s.group_channels = 1);
+    return s;
+  }
+
   [[nodiscard]] Index size() const { return channels * pixels; }
   [[nodiscard]] Index groups() const { return channels / group_channels; }
   [[nodiscard]] double group_size() const { return static_cast<double>(group_channels * pixels); }
@@ -135,15 +142,19 @@ void run_group_norm(const Launch& launch, Range rows) {
     const auto centred = [=](auto piece, Index at, auto own) {
       return piece(x + at, own(n.centre)) - own(n.centre);
     };
-    sum_channels(s, n, [=](auto piece, Index at, auto /*own*/) { return piece(x + at); });
-    for_each_group(s, [&](Index g, Range channels) {
+    const Slabs merged = s.merged();
+    sum_channels(merged, n, [=](auto piece, Index at, auto /*own*/) { return piece(x + at); });
+    for_each_group(merged, [&](Index g, Range channels) {
       statistics[2 * g] = static_cast<T>(mean_over(channels));
       std::fill(n.centre + channels.begin, n.centre + channels.end, statistics[2 * g]);
     });
-    sum_channels(s, n, [=](auto piece, Index at, auto own) { return square(centred(piece, at, own)); });
-    for_each_group(s, [&](Index g, Range channels) {
+    sum_channels(merged, n, [=](auto piece, Index at, auto own) { return square(centred(piece, at, own)); });
+    for_each_group(merged, [&](Index g, Range channels) {
       statistics[2 * g + 1] = static_cast<T>(1 / std::sqrt(mean_over(channels) + launch.attributes.real(1)));
+    });
+    for_each_group(s, [&](Index g, Range channels) {
       for (Index c = channels.begin; c < channels.end; ++c) {
+        n.centre[c] = statistics[2 * g];
         n.scale[c] = statistics[2 * g + 1] * vector(1, c, 1);
         n.shift[c] = vector(2, c, 0);
       }
