@@ -38,9 +38,16 @@ TEST_CASE("picks are taken and added back as a loop would, however the arrays li
     Shape indices;
   };
   // The axis is the middle one. Threads divide outer indices, columns, or rows of the table.
-  for (const Sizes& sizes : {Sizes{{1, 9, 300}, {1, 200, 1}}, {{1, 700, 130}, {1, 90, 1}}, {{1, 50, 17}, {1, 2000, 1}},
-                             {{2, 4, 5003}, {2, 3, 5003}}, {{4001, 4, 1}, {1, 3, 1}}, {{3001, 5, 1}, {3001, 6, 1}},
-                             {{9, 30, 3}, {9, 700, 1}}, {{3, 900, 1}, {3, 5000, 1}}, {{700, 3, 2}, {1, 5, 2}}}) {
+  for (const Sizes& sizes : {Sizes{{1, 9, 300}, {1, 200, 1}},
+                             {{2, 400, 130}, {1, 90, 1}},
+                             {{1, 1100, 129}, {1, 600, 1}},
+                             {{1, 50, 17}, {1, 2000, 1}},
+                             {{2, 4, 5003}, {2, 3, 5003}},
+                             {{4001, 4, 1}, {1, 3, 1}},
+                             {{3001, 5, 1}, {3001, 6, 1}},
+                             {{9, 30, 3}, {9, 700, 1}},
+                             {{3, 900, 1}, {3, 5000, 1}},
+                             {{700, 3, 2}, {1, 5, 2}}}) {
     CAPTURE(to_string(sizes.table), to_string(sizes.indices));
     const std::int64_t length = sizes.table[1];
     const std::int64_t inner = sizes.table[2];
@@ -63,8 +70,10 @@ TEST_CASE("picks are taken and added back as a loop would, however the arrays li
     for (const Tensor& at : in_each_layout(indices)) {
       for (std::size_t i = 0; i < tables.size(); ++i) {
         CAPTURE(i);
-        CHECK(gives_on_any_threads([&] { return take_along_axis(tables[i], at, 1); }, from_vector(picks, shape)));
-        CHECK(gives_on_any_threads([&] { return scatter_add(zeros(sizes.table), at, given[i], 1); }, from_vector(sums, sizes.table)));
+        CHECK(gives_on_any_threads([&] { return take_along_axis(tables[i], at, 1); },
+                                   from_vector(picks, shape)));
+        CHECK(gives_on_any_threads([&] { return scatter_add(zeros(sizes.table), at, given[i], 1); },
+                                   from_vector(sums, sizes.table)));
       }
     }
   }
@@ -72,7 +81,8 @@ TEST_CASE("picks are taken and added back as a loop would, however the arrays li
 
 TEST_CASE("an index out of range is found wherever it is among many") {
   for (const std::int64_t place : {0, 70'000, 149'999}) {
-    const Tensor indices = with_slice(zeros({150'000}, DType::int64), 0, place, place + 1, tensor(-3, DType::int64));
+    const Tensor indices =
+        with_slice(zeros({150'000}, DType::int64), 0, place, place + 1, tensor(-3, DType::int64));
     CHECK_ERROR(take(ones({2}), indices), "index -3 is out of range");
     CHECK_ERROR(take(ones({2}), flip(indices)), "index -3 is out of range");
   }
@@ -108,7 +118,8 @@ TEST_CASE("a product's gradient is that of the other elements, along long rows a
   const Tensor is_zero = reshape(arange(powers.size()), powers.shape()) == 0;
   const Tensor whole = prod(powers, axis, true);
   const Tensor expected = where(any(is_zero, axis, true) && !is_zero, 0, whole / powers);
-  CHECK_SAME_BITS(grad([&](const Tensor& x) { return sum(prod(x, axis)); })(where(is_zero, 0, powers)), expected);
+  CHECK_SAME_BITS(grad([&](const Tensor& x) { return sum(prod(x, axis)); })(where(is_zero, 0, powers)),
+                  expected);
 }
 
 TEST_CASE("adaptive pooling takes the means of its windows, whether it shrinks or enlarges") {
@@ -119,7 +130,8 @@ TEST_CASE("adaptive pooling takes the means of its windows, whether it shrinks o
     for (std::int64_t i = 0; i < size.height; ++i) {
       const Tensor band = slice(x, 2, i * 5 / size.height, ((i + 1) * 5 - 1) / size.height + 1);
       for (std::int64_t j = 0; j < size.width; ++j)
-        means.push_back(mean(slice(band, 3, j * 11 / size.width, ((j + 1) * 11 - 1) / size.width + 1), {2, 3}));
+        means.push_back(
+            mean(slice(band, 3, j * 11 / size.width, ((j + 1) * 11 - 1) / size.width + 1), {2, 3}));
     }
     CHECK_CLOSE(flatten(adaptive_avg_pool2d(x, size), 2), stack(means, -1));
   }

@@ -32,11 +32,13 @@ constinit Op triangle_op{
           const Index offset = call.attributes[0];
           const bool is_upper = call.attributes[1] != 0;
           const auto kept = [](const Tensor& x, const Attributes& attributes) {
-            return Tensor(launch(kernel, {readable_in_order(x.array())}, Layout(x.shape(), x.dtype()), attributes));
+            return Tensor(
+                launch(kernel, {readable_in_order(x.array())}, Layout(x.shape(), x.dtype()), attributes));
           };
           const Tensor x(call.in[0].array());
           const bool is_transposed = layout.stride(-2) == 1 && layout.stride(-1) > 1;
-          call.out[0] = is_transposed ? transpose(kept(transpose(x), {-offset, !is_upper})) : kept(x, call.attributes);
+          call.out[0] =
+              is_transposed ? transpose(kept(transpose(x), {-offset, !is_upper})) : kept(x, call.attributes);
         },
     .reverse = [](const Reverse& r) { r.give(0, detail::apply(r.op, {r.grad()}, r.attributes)); },
     .reads = each_reads(reads_nothing),
@@ -57,6 +59,7 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<std::int64_t, std::int64
   if (std::ssize(widths) > layout.rank()) {
     fail("pad: {} pairs of widths are too many for shape {}", widths.size(), layout.shape);
   }
+  Fusion fusion;
   const Tensor filler = full({}, value, layout.dtype);
   Tensor result = x;
   int axis = layout.rank() - static_cast<int>(widths.size());
@@ -69,6 +72,7 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<std::int64_t, std::int64
     if (before + after > 0) result = concat({margin(before), result, margin(after)}, axis);
     ++axis;
   }
+  fusion.finish();
   return result;
 }
 
@@ -96,7 +100,8 @@ Tensor tile(const Tensor& x, const Shape& repetitions) {
     if (times == 1) continue;
     // The other axes are merged only to make room for a new one, since merging those of a view may copy it.
     const bool has_room = shape.size() <= Shape::max_rank / 2;
-    const Shape merged{Shape(shape.begin(), shape.end() - i).elements(), Shape(shape.end() - i, shape.end()).elements()};
+    const Shape merged{Shape(shape.begin(), shape.end() - i).elements(),
+                       Shape(shape.end() - i, shape.end()).elements()};
     const Shape& around = has_room ? shape : merged;
     const int axis = has_room ? shape.size() - i : 1;
     result = broadcast_to(reshape(result, around.inserting(axis, 1)), around.inserting(axis, times));

@@ -48,10 +48,16 @@ class Lookup {
   [[nodiscard]] Index line_length() const { return table_.sizes[0]; }
   [[nodiscard]] bool has_one_index_a_line() const { return steps(0).index == 0; }
 
-  /// From now on the walk has only these places of each line.
-  void narrow_to(Range columns) {
-    origin_ = origin_.moved(columns.begin, steps(0));
-    resize(0, columns.end - columns.begin);
+  /// A walk through these places of each line. The lines must be the rows of a row-major table, which is
+  /// replaced by one that has only those columns.
+  [[nodiscard]] Lookup narrowed_to(Range columns) const {
+    Lookup narrow = *this;
+    narrow.resize(0, columns.end - columns.begin);
+    narrow.origin_ = origin_.moved(columns.begin, {0, steps(0).index, steps(0).pick});
+    narrow.stride_ = stride_ / line_length() * narrow.line_length();
+    for (int i = 1; i < table_.rank; ++i)
+      narrow.table_.strides[i] = table_.strides[i] / line_length() * narrow.line_length();
+    return narrow;
   }
 
   /// Calls `f(line)` for lines that cover `picks`. Those along the indexed axis stay in order.
@@ -84,25 +90,29 @@ class Lookup {
   }
 
   /// How far into the table an index leads. A negative one counts from the end.
-  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const { return wrapped(index, length_) * stride_; }
+  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const {
+    return wrapped(index, length_) * stride_;
+  }
 
   /// Calls `f(place in the table, place among the picks)` for each pick of a line.
   template <class F>
   GRADTAPE_INLINE void for_each_pick(const Line line, const Index* indices, F f) const {
-    const auto go = [&, length = length_](Places step, Index stride) __attribute__((always_inline)) {
+    const auto go = [&, length = length_ ](Places step, Index stride) __attribute__((always_inline)) {
       Places at = line.first;
 #pragma GCC unroll 4
       for (Index j = 0; j < line.count; ++j, at = at.moved(1, step))
         f(at.table + wrapped(indices[at.index], length) * stride, at.pick);
     };
     constexpr Places along_a_row{0, 1, 1};
-    line.step == along_a_row && stride_ == 1 ? go(along_a_row, 1) : go(line.step, stride_);
+    line.step == along_a_row&& stride_ == 1 ? go(along_a_row, 1) : go(line.step, stride_);
   }
 
  private:
   GRADTAPE_INLINE static Index wrapped(Index index, Index length) { return index + (index >> 63 & length); }
 
-  [[nodiscard]] Places steps(int axis) const { return {table_.strides[axis], index_.strides[axis], pick_.strides[axis]}; }
+  [[nodiscard]] Places steps(int axis) const {
+    return {table_.strides[axis], index_.strides[axis], pick_.strides[axis]};
+  }
   void resize(int axis, Index size) { table_.sizes[axis] = index_.sizes[axis] = pick_.sizes[axis] = size; }
   void add_axis(Index size, Places step) {
     resize(table_.rank, size);
@@ -119,22 +129,28 @@ class Lookup {
   Walk pick_;
 };
 
-/// Rows are the picks.
+/// Rows are the picks. Scattered reads gain nothing from a chain, and are slower when the result is streamed.
 Work take_work(const Launch& launch) {
-  const Index size = launch.out[0].size();
-  return {.rows = size, .grain = 64, .row_outputs = true, .flops = 8.0 * static_cast<double>(size)};
+  const View& picks = launch.out[0];
+  const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *picks.layout, launch.attributes[0]);
+  return {.rows = picks.size(),
+          .grain = 64,
+          .row_outputs = lookup.has_one_index_a_line(),
+          .flops = 8.0 * static_cast<double>(picks.size())};
 }
 
 /// Operands: the table, the indices.
 void take_picks(const Launch& launch, Range rows) {
-  const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *launch.out[0].layout, launch.attributes[0]);
+  const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *launch.out[0].layout,
+                      launch.attributes[0]);
   const Index* indices = launch.in[1].as<Index>();
   with_width(size_of(launch.out[0].dtype()), [&]<class T>(T) {
     const T* table = launch.in[0].as<T>();
     T* picks = launch.out[0].as<T>();
     lookup.for_each_line(rows, [&](const Line& line) {
       if (line.step.index != 0)
-        return lookup.for_each_pick(line, indices, [=](Index from, Index to) { std::memcpy(picks + to, table + from, sizeof(T)); });
+        return lookup.for_each_pick(
+            line, indices, [=](Index from, Index to) { std::memcpy(picks + to, table + from, sizeof(T)); });
       const T* from = table + line.first.table + lookup.distance_to(indices[line.first.index]);
       if (line.step.pick == 1) return copy_run(from, line.step.table, line.count, picks + line.first.pick);
       copy_runs(from, line.step.table, 1, line.count, picks + line.first.pick, line.step.pick);
@@ -151,59 +167,77 @@ class Scatter {
         table_(launch.out[0].layout->shape, launch.attributes[0]),
         count_(launch.in[0].shape(static_cast<int>(launch.attributes[0]))),
         lookup_(*launch.out[0].layout, *launch.in[1].layout, *launch.in[0].layout, launch.attributes[0]) {
-    if (table_.outer >= 8 || count_ == 0 || lookup_.line_length() != table_.inner) return;
-    // Columns give equal shares however the indices fall. But if most of the work is to write zeros, or a
-    // share would be a few cache lines, a thread goes through all the picks and keeps those of its own rows.
-    const bool has_whole_rows = table_.outer == 1 && table_.inner >= 16 && lookup_.has_one_index_a_line();
-    if (table_.inner >= 128 && (!has_whole_rows || table_.length <= 2 * count_))
+    if (table_.outer >= 8 || launch.in[0].size() == 0 || lookup_.line_length() != table_.inner) return;
+    // Columns give equal shares however the indices fall, but each thread needs many of them, in few rows.
+    // Otherwise a thread goes through all the picks, and keeps those of its own rows.
+    if (table_.inner >= 128 && all_rows() <= most_staged_rows)
       division_ = by_columns;
-    else if (has_whole_rows)
+    else if (table_.outer == 1 && table_.inner >= 16 && lookup_.has_one_index_a_line())
       division_ = by_rows;
   }
 
   [[nodiscard]] Work work() const {
     const double flops = 8.0 * static_cast<double>(launch_.in[0].size());
     if (launch_.out[0].size() == 0) return {.rows = 0};
-    if (division_ == by_columns) return {.rows = table_.inner, .grain = 64, .stint = 64, .flops = flops};
-    if (division_ == by_rows) return {.rows = table_.length, .grain = divide_up(table_.length, 8), .flops = flops};
-    return {.rows = table_.outer, .flops = flops};
+    if (division_ == by_outer) return {.rows = table_.outer, .flops = flops};
+    if (division_ == by_rows)
+      return {.rows = table_.length, .grain = divide_up(table_.length, 8), .flops = flops};
+    const auto staged = static_cast<std::size_t>(all_rows() * std::min(strip_width(), table_.inner));
+    return {.rows = table_.inner,
+            .grain = 64,
+            .stint = 64,
+            .flops = flops,
+            .scratch = staged * size_of(launch_.out[0].dtype())};
   }
 
   /// A piece at a time, so that its zeros are still in the cache when the picks come.
   template <class T>
   void run(Range range) const {
-    constexpr Index piece = 4096;
-    const Index step = division_ == by_outer     ? divide_up(piece, table_.length * table_.inner)
-                       : division_ == by_columns ? piece
+    const Index step = division_ == by_outer     ? divide_up(4096, table_.length * table_.inner)
+                       : division_ == by_columns ? strip_width()
                                                  : table_.length;
     for (Index first = range.begin; first < range.end; first += step) {
       const Range part{first, std::min(first + step, range.end)};
-      if (division_ == by_outer) fill<T>(part, {part.begin * table_.length, part.end * table_.length}, {0, table_.inner});
-      if (division_ == by_rows) fill<T>({0, 1}, part, {0, table_.inner});
-      if (division_ == by_columns) fill<T>({0, table_.outer}, {0, table_.outer * table_.length}, part);
+      if (division_ == by_outer) fill_rows<T>(part, {part.begin * table_.length, part.end * table_.length});
+      if (division_ == by_rows) fill_rows<T>({0, 1}, part);
+      if (division_ == by_columns) fill_columns<T>(part);
     }
   }
 
  private:
   enum Division : std::uint8_t { by_outer, by_rows, by_columns };
+  static constexpr Index most_staged_rows = 1024;
+
+  [[nodiscard]] Index all_rows() const { return table_.outer * table_.length; }
+  [[nodiscard]] Index strip_width() const { return std::min<Index>(most_staged_rows / all_rows() * 64, 4096); }
 
   /// `rows` count on through the outer indices.
   template <class T>
-  void fill(Range outer, Range rows, Range columns) const {
+  void fill_rows(Range outer, Range rows) const {
     T* table = launch_.out[0].as<T>();
-    const Index width = columns.end - columns.begin;
     const Range own{rows.begin * table_.inner, rows.end * table_.inner};
-    Lookup lookup = lookup_;
-    if (width == table_.inner) {
-      std::fill(table + own.begin, table + own.end, T{});
-    } else {
-      for (Index at = own.begin; at < own.end; at += table_.inner) std::fill_n(table + at + columns.begin, width, T{});
-      lookup.narrow_to(columns);
-    }
+    std::fill(table + own.begin, table + own.end, T{});
+    add_picks(lookup_, {outer.begin * count_ * table_.inner, outer.end * count_ * table_.inner}, table, own);
+  }
+
+  /// They are summed in the thread's scratch. In the table, its prefetching would keep taking the neighbouring
+  /// lines from another thread.
+  template <class T>
+  void fill_columns(Range columns) const {
+    const Index width = columns.end - columns.begin;
+    T* strip = reinterpret_cast<T*>(launch_.scratch);
+    std::fill_n(strip, all_rows() * width, T{});
+    add_picks(lookup_.narrowed_to(columns), {0, table_.outer * count_ * width}, strip, {0, all_rows() * width});
+    copy_runs(strip, width, width, all_rows(), launch_.out[0].as<T>() + columns.begin, table_.inner);
+  }
+
+  /// Whole rows that fall outside the `own` part of the table are left to another thread.
+  template <class T>
+  [[gnu::noinline]] void add_picks(const Lookup& lookup, Range range, T* table, Range own) const {
     if (count_ == 0) return;
     const T* picks = launch_.in[0].as<T>();
     const Index* indices = launch_.in[1].as<Index>();
-    lookup.for_each_line({outer.begin * count_ * width, outer.end * count_ * width}, [&](const Line line) {
+    lookup.for_each_line(range, [&](const Line line) {
       if (line.step.index != 0 || line.step.table != 1)
         return lookup.for_each_pick(line, indices, [=](Index to, Index from) { table[to] += picks[from]; });
       const Index to = line.first.table + lookup.distance_to(indices[line.first.index]);
@@ -243,7 +277,8 @@ void find_outside(const Launch& launch, Range elements) {
   // From the end, so that the first indices are in the cache when they are used.
   for (Index end = elements.end; end > elements.begin; end -= block) {
     const Index first = std::max(end - block, elements.begin);
-    if (!layout.dense) gather(walk, launch.in[0].data, {first, end}, reinterpret_cast<std::byte*>(gathered.data()));
+    if (!layout.dense)
+      gather(walk, launch.in[0].data, {first, end}, reinterpret_cast<std::byte*>(gathered.data()));
     const Index* values = layout.dense ? launch.in[0].as<Index>() + first : gathered.data();
     for (Index i = 0; i < end - first; ++i) {
       found |= static_cast<std::uint64_t>(static_cast<std::uint64_t>(values[i]) - low >= count) &

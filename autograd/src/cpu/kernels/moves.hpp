@@ -110,17 +110,33 @@ GRADTAPE_INLINE void copy_any_run(const T* from, Index stride, Index count, T* t
     copy_run(from, stride, count, to);
 }
 
+/// `copy_runs`, in bytes, for runs of up to twice `Piece` bytes. Each is two moves, which overlap. A masked
+/// store would cost as much as a whole vector across two cache lines.
+template <Index Piece>
+GRADTAPE_INLINE void copy_short_runs(const std::byte* from, Index from_stride, Index bytes, Index runs,
+                                     std::byte* to, Index to_stride) {
+  if constexpr (Piece > 1) {
+    if (bytes < Piece) return copy_short_runs<Piece / 2>(from, from_stride, bytes, runs, to, to_stride);
+  }
+  for (Index i = 0; i < runs; ++i, from += from_stride, to += to_stride) {
+    std::memcpy(to, from, Piece);
+    std::memcpy(to + bytes - Piece, from + bytes - Piece, Piece);
+  }
+}
+
 /// Copies runs of `length` consecutive elements. The strides are from one run to the next.
 template <class T>
 void copy_runs(const T* from, Index from_stride, Index length, Index runs, T* to, Index to_stride) {
+  constexpr Index size = sizeof(T);
   if (length == 1) {
 #pragma GCC unroll 4
     for (Index i = 0; i < runs; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, sizeof(T));
-  } else if (length < lanes<T>) {
-    for (Index i = 0; i < runs; ++i)
-      Vec<T>::load(from + i * from_stride, length).store(to + i * to_stride, length);
-  } else {
+  } else if (length >= lanes<T>) {
     for (Index i = 0; i < runs; ++i) copy_any_run(from + i * from_stride, 1, length, to + i * to_stride);
+  } else if (length > 0) {
+    copy_short_runs<vector_bytes / 2>(reinterpret_cast<const std::byte*>(from), from_stride * size,
+                                      length * size, runs, reinterpret_cast<std::byte*>(to),
+                                      to_stride * size);
   }
 }
 
