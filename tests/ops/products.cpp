@@ -39,8 +39,9 @@ TEST_CASE("a large product is exact on whole numbers, whichever way its operands
 }
 
 TEST_CASE("a convolution with many channels, and its gradients, are sums of matrix products") {
+  const std::int64_t outputs = GENERATE(130, 512);  // threads divide the images, or the channels
   const Tensors operands{whole_numbers({2, 83, 3, 4}, DType::float32, 1),
-                         whole_numbers({130, 83, 3, 3}, DType::float32, 2)};
+                         whole_numbers({outputs, 83, 3, 3}, DType::float32, 2)};
   const MultiFunction by_kernel = [](const Tensors& x) {
     return Tensors{conv2d(x[0], x[1], {}, {.padding = 1})};
   };
@@ -53,12 +54,15 @@ TEST_CASE("a convolution with many channels, and its gradients, are sums of matr
     }
     return Tensors{moveaxis(total, -1, 1)};
   };
-  CHECK(agree(with_gradients(by_kernel)(operands), with_gradients(by_taps)(operands), 1e-5));
+  const Tensors expected = with_gradients(by_taps)(operands);
+  const auto step = compile([&] { return with_gradients(by_kernel)(operands); });
+  for (int call = 0; call < 2; ++call) CHECK(agree(step(), expected, 1e-5));
 }
 
 TEST_CASE("Winograd's convolution and its gradients are exact on whole numbers") {
-  // Batch, inputs, outputs, height, width: by images and by tiles, in one patch of channels and in several.
-  const Shape s = GENERATE(Shape{9, 16, 19, 9, 11}, Shape{1, 17, 16, 6, 141}, Shape{3, 70, 131, 14, 16});
+  // Batch, inputs, outputs, height, width: by images, tiles and channels, in one patch and in several.
+  const Shape s = GENERATE(Shape{9, 16, 19, 9, 11}, Shape{1, 17, 16, 6, 141}, Shape{3, 70, 131, 14, 16},
+                           Shape{4, 17, 512, 8, 8}, Shape{68, 16, 16, 12, 14});
   const Size2 padding = GENERATE(Size2(1), Size2(0, 2), Size2(3, 0));
   CAPTURE(s, padding.height, padding.width);
   const auto results_in = [&](DType dtype) {

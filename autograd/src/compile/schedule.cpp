@@ -106,7 +106,8 @@ class Scheduler {
 
   /// Whether every few rows of `i` read all of its input `k`.
   [[nodiscard]] bool is_shared(int i, int k) const {
-    return inputs(i)[k].present() && !graph_.instructions[i].kernel->is_pointwise() &&
+    const Kernel& kernel = *graph_.instructions[i].kernel;
+    return inputs(i)[k].present() && !kernel.is_pointwise() && !kernel.prepares &&
            (plan_.work[i].row_inputs >> k & 1) == 0;
   }
 

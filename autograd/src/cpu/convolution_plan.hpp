@@ -21,7 +21,39 @@ inline bool suits_winograd(const Window& window, const Layout& one, const Layout
   const Shape& smaller = one.shape[2] < other.shape[2] ? one.shape : other.shape;
   return one.dtype == DType::float32 && window.groups == 1 && suits(window.down) && suits(window.across) &&
          std::min(one.shape[1], other.shape[1]) >= 16 && std::min(smaller[2], smaller[3]) >= 4 &&
-         smaller[0] * smaller[2] * smaller[3] >= 384;
+         smaller[0] * smaller[2] * smaller[3] >= 128;
+}
+
+/// Whether threads divide the output channels instead of the images, which is when the filters outweigh
+/// those. Each thread then reads only the filters that it has just packed. Operands: the images, the packed
+/// filters.
+inline bool goes_by_channels(const Launch& launch) {
+  const View& filters = launch.in[1];
+  const Index outputs = launch.out[0].shape(1);
+  return filters.shape(0) == 1 && outputs >= 128 && outputs % 64 == 0 &&
+         filters.size() >= 2 * launch.in[0].size();
+}
+
+/// `work`, with a row for each `panel` of those channels.
+inline Work by_channels(const Launch& launch, Work work, Index panel) {
+  return {.rows = launch.out[0].shape(1) / panel,
+          .stint = 64 / panel,
+          .row_inputs = 0b10,
+          .flops = work.flops,
+          .scratch = work.scratch};
+}
+
+/// Into how many parts of the batch the gradient by `filter_elements` weights is cut. Small filters have
+/// equal parts of a few images, which stay in the cache, or else sixteen. Large ones give each thread its own
+/// columns instead.
+inline Index filter_gradient_parts(Index filter_elements, const Layout& outputs) {
+  if (filter_elements > 65536) return 1;
+  const Index images = outputs.shape[0];
+  // Adding up the parts must cost little beside reading their images.
+  for (Index each = divide_up(4 * filter_elements, outputs.size / images); 16 * each <= images; ++each) {
+    if (images % each == 0) return images / each;
+  }
+  return std::min<Index>(images, 16);
 }
 
 /// The numbers that stand for a 3 × 3 filter in that algorithm.

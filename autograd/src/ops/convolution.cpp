@@ -127,8 +127,7 @@ void evaluate_filter_gradient(const Call& call) {
                       grad.shape[1]};
   if (grad.size == 0)
     return call.give(zeros(filters.without(3).inserting(0, filters[3]), grad.dtype).array());
-  // Small filters are summed over parts of the batch. Large ones give each thread its own columns.
-  const Index parts = filters.elements() <= 65536 ? std::min<Index>(grad.shape[0], 16) : 1;
+  const Index parts = cpu::filter_gradient_parts(filters.elements(), grad);
   const Layout result(filters.inserting(0, parts), grad.dtype);
   const Array rows = as_channels_last(call.in[1]);
   const Tensor sums(cpu::suits_winograd(window, call.layout(0), grad)

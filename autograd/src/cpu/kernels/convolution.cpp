@@ -24,7 +24,9 @@ class Convolver {
         places_(scratch_.take<Place>(band_.most_rows * band_.width)),
         segments_(scratch_.take<Segment>(window_.taps())),
         outputs_(launch.out[0].shape(1)),
-        depthwise_(is_depthwise(window_.groups, band_.channels, outputs_)) {}
+        depthwise_(is_depthwise(window_.groups, band_.channels, outputs_)),
+        by_channels_(!depthwise_ && !has_one_channel() && goes_by_channels(launch)),
+        columns_{0, outputs_ / window_.groups} {}
 
   /// With enough images a row is one of them, so that it can be chained. Otherwise it is a row of one.
   [[nodiscard]] Index rows_per_row() const { return launch_.out[0].shape(0) >= 8 ? band_.height : 1; }
@@ -33,16 +35,22 @@ class Convolver {
     const View& larger_side = IsTransposed ? launch_.in[0] : launch_.out[0];
     const Index other_channels = (IsTransposed ? outputs_ : band_.channels) / window_.groups;
     const bool by_images = rows_per_row() == band_.height;
-    return {.rows = launch_.out[0].shape(0) * band_.height / rows_per_row(),
-            .stint = by_images ? std::max<Index>(band_.most_rows / band_.height, 1) : 1,
-            .row_inputs = by_images && has_images_in_order(*launch_.in[0].layout) ? 1U : 0U,
-            .row_outputs = true,
-            .flops = 2.0 * static_cast<double>(larger_side.size()) *
-                     static_cast<double>(other_channels * window_.taps()),
-            .scratch = scratch_.bytes()};
+    const Work work{.rows = launch_.out[0].shape(0) * band_.height / rows_per_row(),
+                    .stint = by_images ? std::max<Index>(band_.most_rows / band_.height, 1) : 1,
+                    .row_inputs = by_images && has_images_in_order(*launch_.in[0].layout) ? 1U : 0U,
+                    .row_outputs = true,
+                    .fetches = !depthwise_ && !has_one_channel(),
+                    .flops = 2.0 * static_cast<double>(larger_side.size()) *
+                             static_cast<double>(other_channels * window_.taps()),
+                    .scratch = scratch_.bytes()};
+    return by_channels_ ? by_channels(launch_, work, tile_columns<T>) : work;
   }
 
   void run(Range range) {
+    if (by_channels_) {
+      columns_ = {range.begin * tile_columns<T>, range.end * tile_columns<T>};
+      range = {0, launch_.out[0].shape(0) * band_.height / rows_per_row()};
+    }
     const Index end = range.end * rows_per_row();
     for (Index first = range.begin * rows_per_row(); first < end; first += band_.most_rows) {
       const Range rows{first, std::min(first + band_.most_rows, end)};
@@ -130,9 +138,10 @@ class Convolver {
     const Index inputs = band_.channels / window_.groups;
     const Index outputs = outputs_ / window_.groups;
     const auto at_once = static_cast<std::size_t>(std::max<Index>(most_cached_depth / depth, 1));
-    Panel<T> panel{.a_depth = 1, .rows = pixels, .depth = depth, .places = places_};
+    Panel<T> panel{
+        .a_depth = 1, .rows = pixels, .depth = depth, .places = places_, .upcoming = launch_.upcoming};
     for (Index group = 0; group < window_.groups; ++group) {
-      for (Index j = 0; j < outputs; j += tile_columns<T>) {
+      for (Index j = columns_.begin; j < columns_.end; j += tile_columns<T>) {
         panel.b = launch_.in[1].as<T>() + (group * packed_width(outputs) + j) * window_.taps() * inputs;
         panel.b_depth = panel_width<T>(outputs - j);
         panel.a = band_.pixels + group * inputs;
@@ -176,6 +185,8 @@ class Convolver {
   Segment* segments_;
   Index outputs_;
   bool depthwise_;
+  bool by_channels_;
+  Range columns_;  ///< the outputs of each group that this call computes
 };
 
 template <bool IsTransposed>

@@ -37,6 +37,7 @@ class FilterGradient {
             .row_inputs =
                 is_even ? 0b10U | static_cast<unsigned>(has_images_in_order(*launch_.in[0].layout)) : 0U,
             .row_outputs = parts_ > 1,
+            .fetches = !depthwise_,
             .flops = 2.0 * static_cast<double>(launch_.in[1].size()) *
                      static_cast<double>(inputs_ * window_.taps()),
             .scratch = scratch_.bytes()};
@@ -96,7 +97,8 @@ class FilterGradient {
                               .depth = band_.width,
                               .accumulate = accumulate,
                               .segments = {segments_, static_cast<std::size_t>(count)},
-                              .places = places_});
+                              .places = places_,
+                              .upcoming = launch_.upcoming});
     }
   }
 

@@ -30,6 +30,7 @@ struct FilterPanels {
 Work pack_filters_work(const Launch& launch) {
   const FilterPanels panels(launch.in[0]);
   return {.rows = panels.depthwise ? 1 : panels.groups * panels.per_group,
+          .row_outputs = panels.outputs % 64 == 0,
           .flops = 8.0 * static_cast<double>(launch.in[0].size()),
           .scratch = static_cast<std::size_t>(panels.inputs_at_once * panels.taps * tile_columns<std::byte>)};
 }

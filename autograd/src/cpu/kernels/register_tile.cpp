@@ -24,7 +24,8 @@ GRADTAPE_INLINE void multiply_tile(const Panel<T>& p, const T* strip, T* c, cons
 
   const std::byte* ahead = Fetches ? p.upcoming->next : nullptr;
   const Index ahead_gap = Fetches ? p.upcoming->stride : 0;
-  const Index ahead_step = Fetches ? divide_up(p.upcoming->bytes, std::max<Index>(p.depth, 1)) : 0;
+  const Index ahead_step =
+      Fetches ? divide_up(p.upcoming->bytes, std::max<Index>(p.depth * std::ssize(p.segments), 1)) : 0;
 
   for (const Segment segment : p.segments) {
     const T* a = strip + segment.a;

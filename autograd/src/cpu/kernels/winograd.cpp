@@ -142,20 +142,29 @@ class Convolution {
 
   /// With enough images a row is one of them, so that it can be chained. Otherwise it is a tile.
   [[nodiscard]] Work work() const {
-    return {.rows = launch_.out[0].shape(0) * tiling_.per_image / tiles_per_row_,
-            .stint = std::max<Index>(most_tiles / tiles_per_row_, 1),
-            .row_inputs = by_images_ ? 1U : 0U,
-            .row_outputs = by_images_,
-            .fetches = true,
-            .flops = 8.0 * static_cast<double>(launch_.out[0].size()) * static_cast<double>(inputs_),
-            .scratch = scratch_.bytes()};
+    const Work work{.rows = launch_.out[0].shape(0) * tiling_.per_image / tiles_per_row_,
+                    .stint = std::max<Index>(most_tiles / tiles_per_row_, 1),
+                    .row_inputs = by_images_ ? 1U : 0U,
+                    .row_outputs = by_images_,
+                    .fetches = true,
+                    .flops = 8.0 * static_cast<double>(launch_.out[0].size()) * static_cast<double>(inputs_),
+                    .scratch = scratch_.bytes()};
+    return goes_by_channels(launch_) ? by_channels(launch_, work, panel) : work;
   }
 
   void run(Range rows) const {
-    Tiling::for_each_block({rows.begin * tiles_per_row_, rows.end * tiles_per_row_}, [&](Range tiles) {
+    if (goes_by_channels(launch_))
+      convolve({0, launch_.out[0].shape(0) * tiling_.per_image}, {rows.begin * panel, rows.end * panel});
+    else
+      convolve({rows.begin * tiles_per_row_, rows.end * tiles_per_row_}, {0, outputs_});
+  }
+
+ private:
+  void convolve(Range all_tiles, Range outputs) const {
+    Tiling::for_each_block(all_tiles, [&](Range tiles) {
       tiling_.read<4, points_of_inputs>(tiles, launch_.in[0], {0, inputs_},
                                         {launch_.attributes[0], launch_.attributes[1]}, pixels_);
-      for (Index left = 0; left < outputs_; left += panel) {
+      for (Index left = outputs.begin; left < outputs.end; left += panel) {
         const Range channels{left, std::min(left + panel, outputs_)};
         multiply(tiles.end - tiles.begin, channels);
         const float* bias = launch_.in[2].present() ? launch_.in[2].as<float>() + left : nullptr;
@@ -164,7 +173,6 @@ class Convolution {
     });
   }
 
- private:
   void multiply(Index tiles, Range channels) const {
     const Index width = panel_width<float>(outputs_ - channels.begin);
     const float* filters = launch_.in[1].as<float>() + channels.begin * winograd_points * inputs_;
