@@ -1,5 +1,7 @@
 // What the table does not show of the ops behind layers: extreme values, dropout and errors.
 
+#include <gradtape/detail/nn_ops.hpp>
+
 #include "testing.hpp"
 
 namespace gradtape::testing {
@@ -27,6 +29,23 @@ TEST_CASE("normalisation is accurate far from zero") {
   CHECK_CLOSE(many.mean, full({3}, 2001.5), 1e-7);
   CHECK_CLOSE(many.variance, full({3}, 1.25));
   CHECK_CLOSE(var(x), 1.25);
+}
+
+TEST_CASE("group norm is accurate far from zero over many pixels, row-major and channels last") {
+  // Each group of two channels holds 2000 to 2003 equally often.
+  const Tensor image = tile(reshape(tensor({2000, 2001, 2002, 2003}), {1, 2, 2}), {4, 2, 5000});
+  const Tensor last = moveaxis(reshape(flatten(moveaxis(image, 1, -1)), {4, 10'000, 4}), -1, 1);
+  const Tensor slope = randn(image.shape());
+  const Function by_rows = [&](const Tensor& x) {
+    return reshape(layer_norm(reshape(x, {4, 2, -1}), {}, {}, 0), x.shape());
+  };
+  const Function by_kernel = [](const Tensor& x) { return detail::group_norm(x, 2, {}, {}, 0); };
+  for (const Tensor& x : {image, last}) {
+    const auto [y, pullback] = vjp(by_kernel, x);
+    CHECK_CLOSE(y, (image - 2001.5) / std::sqrt(1.25));
+    CHECK_CLOSE(pullback(slope),
+                vjp(by_rows, astype(image, DType::float64)).second(astype(slope, DType::float64)));
+  }
 }
 
 TEST_CASE("the first of a window's equal maxima takes its gradient") {

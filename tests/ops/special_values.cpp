@@ -220,6 +220,21 @@ TEST_CASE("a NaN is not lost in a choice or a reduction, wherever it lies") {
   CHECK(argmin(x).item<int>() == place);
 }
 
+TEST_CASE("the first of equal extremes is found, however far apart they lie") {
+  const Tensor places = arange(3000);
+  const Tensor x = where(places == 700 || places == 701 || places == 2900, 1.0, 0.0);
+  CHECK(argmax(x).item<int>() == 700);
+  CHECK(argmin(-x).item<int>() == 700);
+  CHECK(argmin(x).item<int>() == 0);
+}
+
+TEST_CASE("a softmax of many short rows is right, whether they lie along memory or across it") {
+  const Tensor x = astype(scattered({2, 9, 1100}, 0), DType::float32) * 8;
+  const Tensor rows = from_vector(moveaxis(x, 1, -1).to_vector<float>(), {2, 1100, 9});
+  CHECK_CLOSE(softmax(x, 1), exp(x - logsumexp(x, 1, true)));
+  CHECK_CLOSE(log_softmax(rows), rows - logsumexp(rows, -1, true));
+}
+
 TEST_CASE("exponentials over an axis survive large and infinite values") {
   const DType dtype = GENERATE(DType::float32, DType::float64);
   const Tensor x = tensor({{1000, 1001}, {-INFINITY, 3}, {-INFINITY, -INFINITY}, {-3e38, 3e38}}, dtype);

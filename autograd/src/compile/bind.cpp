@@ -122,6 +122,8 @@ void Program::bind_pointwise(std::span<const int> instructions, const Group& gro
       stage.steps > 1 ||
       plan_.places[graph.outputs(graph.instructions[instructions[0]])[0].buffer].kind == Place::tile;
   stage.tile = uses_a_tile ? static_cast<Index>(cpu::tile_bytes / widest) : size;
+  // The processor looks far enough ahead to load the next tile while it streams this one, if both are short.
+  if (uses_a_tile && stage.steps <= 6 && is_stream(graph.instructions[instructions.back()])) stage.tile /= 2;
   most_pointers_ = std::max(most_pointers_, static_cast<std::size_t>(stage.addresses));
   stages_.push_back(stage);
 }

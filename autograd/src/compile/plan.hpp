@@ -96,6 +96,7 @@ void drop_dead_work(Graph& graph);
 void schedule(Plan& plan, bool fuse);
 /// Adds instructions to the groups, for each result of at least `least_bytes` that leaves its own.
 void stream_results(Plan& plan, std::size_t least_bytes);
+bool is_stream(const Instruction& instruction);
 /// Sets `phases`, and how each group is cut.
 void divide_work(Plan& plan, bool fuse);
 /// Sets `places` and the sizes.

@@ -25,7 +25,7 @@ void for_each_stream(const Plan& plan, const Group& group, int i, F f) {
     const Place& place = plan.places[uses[k].buffer];
     if (place.kind != Place::own && place.kind != Place::arena) continue;
     if (k >= instruction.inputs) {
-      if (plan.work[i].row_outputs && place.donor < 0) f(uses[k].buffer, true);
+      if (plan.work[i].row_outputs && place.donor < 0 && !is_stream(instruction)) f(uses[k].buffer, true);
     } else if (const Index rows = plan.aligned_rows(i, k); rows != 0 && rows % group.rows == 0) {
       f(uses[k].buffer, false);
     }

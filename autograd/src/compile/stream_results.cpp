@@ -11,6 +11,8 @@
 namespace gradtape::detail {
 namespace {
 
+constinit cpu::NamedKernel stream_kernel("stream");
+
 /// The scratch must stay in a core's own cache.
 constexpr std::size_t longest_streamed_row = 64 << 10;
 
@@ -51,8 +53,7 @@ bool can_be_streamed(const Plan& plan, const Group& group, int buffer) {
 
 /// Sends the result at `use` to a new buffer. Returns a new instruction, which streams that to the old one.
 int add_stream(Plan& plan, int use) {
-  static constinit cpu::NamedKernel stream("stream");
-  const Kernel& kernel = stream;
+  const Kernel& kernel = stream_kernel;
   Graph& graph = plan.graph;
   const auto instruction = static_cast<int>(graph.instructions.size());
   const Use staged{static_cast<int>(graph.buffers.size())};
@@ -68,6 +69,10 @@ int add_stream(Plan& plan, int use) {
 }
 
 }  // namespace
+
+bool is_stream(const Instruction& instruction) {
+  return instruction.kernel == &static_cast<const Kernel&>(stream_kernel);
+}
 
 void stream_results(Plan& plan, std::size_t least_bytes) {
   const Graph& graph = plan.graph;

@@ -3,6 +3,7 @@
 #include <gradtape/pointwise.hpp>
 #include <gradtape/shaping.hpp>
 #include <limits>
+#include <numeric>
 
 #include "core/fail.hpp"
 #include "cpu/threads.hpp"
@@ -27,6 +28,13 @@ T fitted(const char* call, Real value) {
   return static_cast<T>(value);
 }
 
+/// 0, 1, 2, ...: loading a vector of these is quicker than converting one.
+constexpr std::array<double, 512> counting = [] {
+  std::array<double, 512> numbers{};
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}();
+
 /// `start + i * step` for each `i`, except that the last is `last`.
 Tensor evenly_spaced(const char* call, Index count, DType dtype, double start, double step, double last) {
   return with_element_type(dtype, [&]<class T>(T) {
@@ -38,13 +46,12 @@ Tensor evenly_spaced(const char* call, Index count, DType dtype, double start, d
       out.back() = fitted<T>(call, last);
       cpu::in_parallel(cpu::threads_for(static_cast<double>(count) / 4, count), [=](int thread, int threads) {
         const Range own = cpu::share_of(count - 1, 64, thread, threads);
-        // The inner count is an `int`, which every instruction set can convert a vector of.
-        constexpr Index block = 1 << 16;
-        for (Index first = own.begin; first < own.end; first += block) {
+        for (Index first = own.begin; first < own.end; first += std::ssize(counting)) {
           T* to = out.data() + first;
-          const auto length = static_cast<int>(std::min(block, own.end - first));
-          for (int i = 0; i < length; ++i)
-            to[i] = static_cast<T>(start + (static_cast<double>(first) + i) * step);
+          const Index length = std::min(std::ssize(counting), own.end - first);
+#pragma GCC unroll 4
+          for (Index i = 0; i < length; ++i)
+            to[i] = static_cast<T>(start + (static_cast<double>(first) + counting[i]) * step);
         }
       });
     });

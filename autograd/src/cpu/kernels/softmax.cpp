@@ -19,12 +19,32 @@ struct RowsInMemory {
   Index length, inner, count;
 };
 
+/// Fetches what the next kernels will want, two lines at each call, while exponentials leave the memory idle.
+class LineFetcher {
+ public:
+  explicit LineFetcher(Upcoming* upcoming) : upcoming_(upcoming) {}
+
+  GRADTAPE_INLINE void operator()() {
+    if (upcoming_->runs < 2) return;
+    __builtin_prefetch(upcoming_->next + done_, 0, 2);
+    __builtin_prefetch(upcoming_->next + upcoming_->stride + done_, 0, 2);
+    if ((done_ += 64) < upcoming_->bytes) return;
+    done_ = 0;
+    upcoming_->take_two();
+  }
+
+ private:
+  Upcoming* upcoming_;
+  Index done_ = 0;
+};
+
 Work softmax_work(const Launch& launch) {
   const RowsInMemory rows(launch.in[0]);
   Work work = row_by_row(launch, (1U << launch.in.size()) - 1, 48);
   if (rows.inner > 1 || rows.are_turned()) work.grain = lanes<float>;
   if (rows.are_turned()) work.scratch = 2 * rows.length * RowsInMemory::turned_rows * sizeof(double);
   if (rows.inner > 1 && rows.length > 1) work.row_inputs = work.row_outputs = false;
+  work.fetches = rows.inner == 1 && !rows.are_turned();
   return work;
 }
 
@@ -38,6 +58,7 @@ void for_all_rows(const Launch& launch, Range range, F f) {
   const T* first = launch.in.front().as<T>();
   const T* last = launch.in.back().as<T>();
   T* out = launch.out[0].as<T>();
+  LineFetcher fetcher(launch.upcoming);
   for (Index row = range.begin, count = 1; row < range.end; row += count) {
     if (inner > 1) {
       count = std::min({SideBySide<T>::most_rows, range.end - row, inner - row % inner});
@@ -53,6 +74,9 @@ void for_all_rows(const Launch& launch, Range range, F f) {
         copy_transposed(last + row * length, length, count, length, last_copies, stride);
       f(SideBySide<T>{count, length, stride}, copies, last_copies, copies);
       copy_transposed<T>(copies, stride, length, count, out + row * length, length);
+    } else if (launch.upcoming != nullptr) {
+      f(OneRow<T, LineFetcher&>{length, fetcher}, first + row * length, last + row * length,
+        out + row * length);
     } else {
       f(OneRow<T>{length}, first + row * length, last + row * length, out + row * length);
     }

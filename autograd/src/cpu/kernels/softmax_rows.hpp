@@ -6,18 +6,23 @@
 
 namespace gradtape::detail::cpu {
 
+struct NoFetch {
+  void operator()() const {}
+};
+
 /// One row of consecutive elements. What it comes to is left in all the lanes of a vector.
-template <class T>
+template <class T, class Fetch = NoFetch>
 struct OneRow {
   using Each = Vec<T>;
 
   template <class Term, class Combine>
   GRADTAPE_INLINE Each combined(Vec<T> start, Term term, Combine combine) const {
-    return fold_row<T>(length, start, term, combine);
+    return fold_row<T>(
+        length, start, [&](auto piece) { return fetch(), term(piece); }, combine);
   }
   template <class F>
   GRADTAPE_INLINE void for_each(F f) const {
-    for_each_piece<T>(length, f);
+    for_each_piece<T>(length, [&](auto piece) { fetch(), f(piece); });
   }
   template <class F>
   GRADTAPE_INLINE void change(Each& each, F f) const {
@@ -26,6 +31,7 @@ struct OneRow {
   GRADTAPE_INLINE static Vec<T> own(const Each& each, auto /*piece*/) { return each; }
 
   Index length;
+  Fetch fetch = {};  ///< called for each vector of each pass
 };
 
 /// Rows that lie side by side, a row in each lane, with the elements of one `stride` apart. All are taken a

@@ -82,9 +82,9 @@ struct ClassOptions {
   std::optional<std::int64_t> ignored_label = {};
   Reduction reduction = Reduction::mean;
 };
-/// `-Σ y log p` over the last axis of [..., classes], with `p` at least 1e-15. The target is integer
-/// labels [...] or rows of probabilities. A label outside [0, classes) is an `Error`, and so is a
-/// probability outside [0, 1]. That check reads values, which splits a compiled step.
+/// `-Σ y log p` over the last axis of [..., classes], with `p` at least 1e-15, for integer labels [...] or
+/// rows of probabilities. A label outside [0, classes) is an `Error`, and so is a probability outside [0, 1]
+/// that the loss uses or that is in the first rows. That check reads values, which splits a compiled step.
 struct CrossEntropy : LossWith<ClassOptions> {
   CrossEntropy() = default;
   explicit CrossEntropy(ClassOptions given) : LossWith(std::move(given)) {}
