@@ -85,7 +85,12 @@ TEST_CASE("an index out of range is found wherever it is among many") {
         with_slice(zeros({150'000}, DType::int64), 0, place, place + 1, tensor(-3, DType::int64));
     CHECK_ERROR(take(ones({2}), indices), "index -3 is out of range");
     CHECK_ERROR(take(ones({2}), flip(indices)), "index -3 is out of range");
+    const Function along = [](const Tensor& at) { return take_along_axis(ones({2}), at); };
+    CHECK_ERROR(along(indices), "take_along_axis: index -3 is out of range");
+    CHECK_ERROR(compile(along)(indices), "take_along_axis: index -3 is out of range");
+    CHECK_ERROR(vmap(along)(reshape(indices, {3, -1})), "take_along_axis: index -3 is out of range");
   }
+  CHECK_ERROR(take_along_axis(ones({0}), arange(1)), "index 0 is out of range");
   CHECK_ERROR(take(ones({0}), arange(1)), "index 0 is out of range for an axis of size 0");
 }
 

@@ -59,7 +59,6 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<std::int64_t, std::int64
   if (std::ssize(widths) > layout.rank()) {
     fail("pad: {} pairs of widths are too many for shape {}", widths.size(), layout.shape);
   }
-  Fusion fusion;
   const Tensor filler = full({}, value, layout.dtype);
   Tensor result = x;
   int axis = layout.rank() - static_cast<int>(widths.size());
@@ -72,7 +71,6 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<std::int64_t, std::int64
     if (before + after > 0) result = concat({margin(before), result, margin(after)}, axis);
     ++axis;
   }
-  fusion.finish();
   return result;
 }
 

@@ -19,7 +19,7 @@ enum Meaning : Index { as_indices, as_labels, as_lengths };
 
 /// Whether an element is outside [low, high), and is not `ignored`.
 bool has_outlier(const Array& indices, Index low, Index high, Index ignored) {
-  static constinit NamedKernel kernel("find_outside");
+  static constinit NamedKernel kernel("find_outlier");
   const Array found = scalar(false);
   launch_on_cpu(kernel, std::array{Input(indices)}, std::span(&found, 1), {low, high, ignored});
   return *reinterpret_cast<const bool*>(found->memory());
@@ -35,7 +35,8 @@ void check_range(const Call& call) {
   const bool ignores = call.attributes.size() > 4;
   const Index ignored = ignores ? call.attributes[4] : low;
   const Array& indices = call.in[0].array();
-  const bool is_sound = ignores || low < high ? !has_outlier(indices, low, high, ignored) : indices->layout.size == 0;
+  const bool is_sound =
+      ignores || low < high ? !has_outlier(indices, low, high, ignored) : indices->layout.size == 0;
   if (is_sound) return call.give(indices);
 
   const Tensor plain(indices);
@@ -52,16 +53,20 @@ void check_range(const Call& call) {
 
 constinit Op check_range_op{.name = "check_range", .evaluate = check_range, .batch = batch_leading_axes};
 
-Tensor in_range(const char* call, Meaning meaning, const Tensor& indices, Index low, Index high,
-                std::optional<Index> ignored = {}) {
+Tensor as_int64(const char* call, Meaning meaning, const Tensor& indices) {
   const DType dtype = layout_of(indices, call).dtype;
   if (dtype != DType::int64 && dtype != DType::uint8) {
     fail("{}: {} must be integers, but are {}; convert them with astype", call,
          std::array{"indices", "labels", "lengths"}.at(meaning), dtype);
   }
+  return astype(indices, DType::int64);
+}
+
+Tensor in_range(const char* call, Meaning meaning, const Tensor& indices, Index low, Index high,
+                std::optional<Index> ignored = {}) {
   Attributes attributes{low, high, reinterpret_cast<Index>(call), meaning};
   if (ignored) attributes.push_back(*ignored);
-  return detail::apply(check_range_op, {astype(indices, DType::int64)}, attributes);
+  return detail::apply(check_range_op, {as_int64(call, meaning, indices)}, attributes);
 }
 
 /// The indices, in the shape of the picks.
@@ -80,7 +85,9 @@ constinit Op scatter_op{
           static constinit NamedKernel kernel("scatter");
           const Array indices = spread_indices(call, call.layout(0).shape);
           const Layout& given = call.layout(0);
-          const Reordering reordered(indices->layout.dense ? &indices->layout : given.dense ? &given : nullptr);
+          const Reordering reordered(indices->layout.dense ? &indices->layout
+                                     : given.dense         ? &given
+                                                           : nullptr);
           const Array picks = readable_in_order(reordered(call.in[0].array()));
           const int axis = reordered(call.attributes[0]);
           const Layout table(picks->layout.shape.with(axis, call.attributes[1]), given.dtype);
@@ -99,14 +106,25 @@ constinit Op scatter_op{
 void batch_take(const BatchCall& call) {
   if (call.is_batched(0)) return batch_about_axis(call);
   const auto axis = static_cast<int>(call.attributes[0]);
-  const Tensor picks =
-      take_unchecked(call.in[0], flatten(moveaxis(call.in[1], 0, axis), axis, axis + 1), axis);
+  const Tensor picks = detail::apply(
+      call.op, {call.in[0], flatten(moveaxis(call.in[1], 0, axis), axis, axis + 1)}, call.attributes);
   const Shape apart = picks.shape().with(axis, call.in[1].shape(axis + 1)).inserting(axis, call.rows);
   call.out[0] = moveaxis(reshape(picks, apart), axis, 0);
 }
 
+constinit NamedKernel take_kernel("take");
+
+/// The picks, if they can be taken at once and the indices turn out to be in range. Otherwise nothing.
+Array taken_while_checking(const Array& table, const Array& indices, const Layout& picks, int axis) {
+  if (launcher.trace != nullptr || !launcher.is_direct(picks.size) ||
+      std::min(picks.size, table->layout.size) == 0)
+    return {};
+  const std::array results{unreserved(picks), scalar(false)};
+  launch_on_cpu(take_kernel, std::array{Input(table), Input(indices)}, results, {axis});
+  return *reinterpret_cast<const bool*>(results[1]->memory()) ? Array() : results[0];
+}
+
 void evaluate_take(const Call& call) {
-  static constinit NamedKernel kernel("take");
   const auto given_axis = static_cast<int>(call.attributes[0]);
   const Layout& given = call.layout(0);
   const Array indices = spread_indices(call, given.shape.with(given_axis, call.layout(1).shape[given_axis]));
@@ -116,13 +134,22 @@ void evaluate_take(const Call& call) {
   const bool follows_table = given.dense && !given.contiguous && size / 4 <= given.size &&
                              indices->layout.shape[static_cast<int>(given.memory_order()[-1])] >= 8;
   const Reordering reordered(indices->layout.dense ? &indices->layout : follows_table ? &given : nullptr);
-  const Array table = reordered(call.in[0].array());
+  Array table = reordered(call.in[0].array());
+  if (size > given.size / 4) table = readable_in_order(table);
   const Array places = reordered(indices);
-  call.give(reordered.undo(launch(kernel, {size > given.size / 4 ? readable_in_order(table) : table, places},
-                                  Layout(places->layout.shape, given.dtype), {reordered(given_axis)})));
+  const Layout picks(places->layout.shape, given.dtype);
+  const int axis = reordered(given_axis);
+  if (call.attributes.size() > 1) {
+    if (Array taken = taken_while_checking(table, places, picks, axis))
+      return call.give(reordered.undo(std::move(taken)));
+    const Index length = given.shape[given_axis];
+    detail::apply(check_range_op, {call.in[1]}, {-length, length, call.attributes[1], as_indices});
+  }
+  call.give(reordered.undo(launch(take_kernel, {table, places}, picks, {axis})));
 }
 
-/// Operands: the table, the indices. Attributes: the axis.
+/// Operands: the table, the indices. Attributes: the axis and, if the indices are yet to be checked, the
+/// call's name.
 constinit Op take_op{
     .name = "take",
     .evaluate = evaluate_take,
@@ -186,11 +213,11 @@ Tensor take(const Tensor& x, const Tensor& indices, Axis axis) {
 }
 
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, Axis axis) {
-  const int position = aligned_axis("take_along_axis", x, indices, axis);
-  const Index length = x.shape(position);
-  const Shape table = broadcast_shapes("take_along_axis", x.shape(), indices.shape().with(position, length));
-  return take_unchecked(broadcast_to(x, table),
-                        in_range("take_along_axis", as_indices, indices, -length, length), position);
+  const char* const call = "take_along_axis";
+  const int position = aligned_axis(call, x, indices, axis);
+  const Shape table = broadcast_shapes(call, x.shape(), indices.shape().with(position, x.shape(position)));
+  return detail::apply(take_op, {broadcast_to(x, table), as_int64(call, as_indices, indices)},
+                       {position, reinterpret_cast<Index>(call)});
 }
 
 Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& values, Axis axis) {

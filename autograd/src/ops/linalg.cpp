@@ -50,7 +50,7 @@ constinit Op check_distinct_op{
     .name = "check_distinct",
     .evaluate =
         [](const Call& call) {
-          const MatrixStack<double> rows("eigh", call.in[0], Use::read);
+          const MatrixStack<double> rows("eigh", call.in[0], MatrixUse::read);
           for (Index i = 0; i < rows.count(); ++i) {
             const decompositions::Matrix row = rows[i];
             for (Index k = 1; k < row.columns; ++k) {

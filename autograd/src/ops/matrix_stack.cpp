@@ -21,12 +21,12 @@ Layout with_matrices_transposed(const Layout& layout) {
 }
 
 /// The numbers of `x` in `dtype`. A copy is made outside any trace or checkpoint, since it may be changed.
-Array working_values(const Array& x, DType dtype, Use use) {
+Array working_values(const Array& x, DType dtype, MatrixUse use) {
   static constinit NamedKernel copy_kernel("copy");
   const Layout& layout = x->layout;
   const bool converts = layout.dtype != dtype;
-  if (!converts && use != Use::change &&
-      (layout.contiguous || (use == Use::read_either_way && with_matrices_transposed(layout).contiguous)))
+  if (!converts && use != MatrixUse::change &&
+      (layout.contiguous || (use == MatrixUse::read_either_way && with_matrices_transposed(layout).contiguous)))
     return x;
   const Array source = converts ? contiguous(x) : x;
   Array copy = unreserved(layout.shape, dtype);
@@ -51,7 +51,7 @@ bool are_finite(const T* values, Index count) {
 }  // namespace
 
 template <class T>
-MatrixStack<T>::MatrixStack(const char* call, const Tensor& x, Use use)
+MatrixStack<T>::MatrixStack(const char* call, const Tensor& x, MatrixUse use)
     : call_(call),
       dtype_(x.dtype()),
       values_(working_values(x.array(), dtype_of<T>, use)),

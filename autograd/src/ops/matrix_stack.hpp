@@ -8,7 +8,7 @@
 namespace gradtape::detail {
 
 /// What an op's `evaluate` does with a stack of matrices.
-enum class Use {
+enum class MatrixUse {
   change,
   read,
   read_either_way,  ///< the matrices may stay transposed in memory
@@ -20,7 +20,7 @@ template <class T>
 class MatrixStack {
  public:
   /// It copies `x`, unless it is only read and lies as it should. Errors are in the name of `call`.
-  MatrixStack(const char* call, const Tensor& x, Use use = Use::change);
+  MatrixStack(const char* call, const Tensor& x, MatrixUse use = MatrixUse::change);
   /// Unfilled matrices of `shape`, for a result in the dtype of `model`.
   MatrixStack(const MatrixStack& model, const Shape& shape);
 

@@ -45,15 +45,13 @@ constinit Op with_slice_op{
         [](const Call& call) {
           static constinit NamedKernel kernel("place_slice");
           const Stretch s = Stretch::from(call.attributes);
-          Fusion fusion;  // values that must be copied first go through the cache
           const Reordering reordered(&call.layout(call.in[1].defined() ? 1 : 0));
-          Array values = contiguous(reordered(call.in[0].array()));
+          const Array values = contiguous(reordered(call.in[0].array()));
           const Array x = readable_in_order(reordered(call.in[1].array()));
           const int axis = reordered(s.axis);
           const Layout layout(values->layout.shape.with(axis, s.length), values->layout.dtype);
           call.give(reordered.undo(
-              launch(kernel, {std::exchange(values, {}), scalar(s.start), x}, layout, {axis, s.step})));
-          fusion.finish();
+              launch(kernel, {values, scalar(s.start), x}, layout, {axis, s.step})));
         },
     .reverse =
         [](const Reverse& r) {

@@ -88,7 +88,8 @@ struct Transposition {
       if (walk.strides[i] == 1) axis = i;
     }
     if (axis == 0) return;
-    width = round_up(divide_up(2048, walk.sizes[0]), 32);
+    // A strip is one cache line of the source wide, unless it is short: more rows of the target at once are slower.
+    width = round_up(divide_up(2048, walk.sizes[0]), 64 / static_cast<Index>(walk.element_bytes));
     strips = divide_up(walk.sizes[axis], width);
     // The patches of a strip are equally tall, so that none is too short for whole vectors.
     patches = divide_up(walk.sizes[0] * std::min(width, walk.sizes[axis]), walk.sizes[axis] < 16 ? 4096 : 32768);

@@ -89,10 +89,10 @@ class Lookup {
     }
   }
 
-  /// How far into the table an index leads. A negative one counts from the end.
-  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const {
-    return wrapped(index, length_) * stride_;
-  }
+  /// How far into the table an index leads.
+  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const { return place_of(index, length_) * stride_; }
+  /// Whether an index was out of range. It was taken as 0.
+  [[nodiscard]] bool met_outlier() const { return met_outlier_; }
 
   /// Calls `f(place in the table, place among the picks)` for each pick of a line.
   template <class F>
@@ -101,14 +101,21 @@ class Lookup {
       Places at = line.first;
 #pragma GCC unroll 4
       for (Index j = 0; j < line.count; ++j, at = at.moved(1, step))
-        f(at.table + wrapped(indices[at.index], length) * stride, at.pick);
+        f(at.table + place_of(indices[at.index], length) * stride, at.pick);
     };
     constexpr Places along_a_row{0, 1, 1};
     line.step == along_a_row&& stride_ == 1 ? go(along_a_row, 1) : go(line.step, stride_);
   }
 
  private:
-  GRADTAPE_INLINE static Index wrapped(Index index, Index length) { return index + (index >> 63 & length); }
+  /// A negative index counts from the end.
+  [[nodiscard]] GRADTAPE_INLINE Index place_of(Index index, Index length) const {
+    const Index place = index + (index >> 63 & length);
+    if (static_cast<std::uint64_t>(place) < static_cast<std::uint64_t>(length)) [[likely]]
+      return place;
+    met_outlier_ = true;
+    return 0;
+  }
 
   [[nodiscard]] Places steps(int axis) const {
     return {table_.strides[axis], index_.strides[axis], pick_.strides[axis]};
@@ -127,7 +134,13 @@ class Lookup {
   Walk table_;
   Walk index_;
   Walk pick_;
+  mutable bool met_outlier_ = false;
 };
+
+/// The last result is a bool that any thread may set, so the kernel cannot be part of a program.
+void report_outlier(const Launch& launch) {
+  std::atomic_ref(*launch.out.back().as<bool>()).store(true, std::memory_order_relaxed);
+}
 
 /// Rows are the picks. Scattered reads gain nothing from a chain, and are slower when the result is streamed.
 Work take_work(const Launch& launch) {
@@ -139,7 +152,8 @@ Work take_work(const Launch& launch) {
           .flops = 8.0 * static_cast<double>(picks.size())};
 }
 
-/// Operands: the table, the indices.
+/// Operands: the table, the indices. Given a second result, it reports an index out of range, so that they need
+/// no pass of their own.
 void take_picks(const Launch& launch, Range rows) {
   const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *launch.out[0].layout,
                       launch.attributes[0]);
@@ -156,6 +170,7 @@ void take_picks(const Launch& launch, Range rows) {
       copy_runs(from, line.step.table, 1, line.count, picks + line.first.pick, line.step.pick);
     });
   });
+  if (lookup.met_outlier() && launch.out.size() > 1) report_outlier(launch);
 }
 
 /// Adds picks into zeros, in the order of the indices. Operands: the picks, the indices. The table is [outer,
@@ -209,7 +224,9 @@ class Scatter {
   static constexpr Index most_staged_rows = 1024;
 
   [[nodiscard]] Index all_rows() const { return table_.outer * table_.length; }
-  [[nodiscard]] Index strip_width() const { return std::min<Index>(most_staged_rows / all_rows() * 64, 4096); }
+  [[nodiscard]] Index strip_width() const {
+    return std::min<Index>(most_staged_rows / all_rows() * 64, 4096);
+  }
 
   /// `rows` count on through the outer indices.
   template <class T>
@@ -220,14 +237,15 @@ class Scatter {
     add_picks(lookup_, {outer.begin * count_ * table_.inner, outer.end * count_ * table_.inner}, table, own);
   }
 
-  /// They are summed in the thread's scratch. In the table, its prefetching would keep taking the neighbouring
-  /// lines from another thread.
+  /// They are summed in the thread's scratch. In the table, its prefetching would keep taking the
+  /// neighbouring lines from another thread.
   template <class T>
   void fill_columns(Range columns) const {
     const Index width = columns.end - columns.begin;
     T* strip = reinterpret_cast<T*>(launch_.scratch);
     std::fill_n(strip, all_rows() * width, T{});
-    add_picks(lookup_.narrowed_to(columns), {0, table_.outer * count_ * width}, strip, {0, all_rows() * width});
+    add_picks(lookup_.narrowed_to(columns), {0, table_.outer * count_ * width}, strip,
+              {0, all_rows() * width});
     copy_runs(strip, width, width, all_rows(), launch_.out[0].as<T>() + columns.begin, table_.inner);
   }
 
@@ -263,35 +281,37 @@ Work bounds_work(const Launch& launch) {
   return {.rows = launch.in[0].size(), .grain = 64, .flops = 4.0 * static_cast<double>(launch.in[0].size())};
 }
 
-/// Sets its result, a bool, if an element of the int64 operand is outside [low, high) and is not the ignored
-/// value. Those three are the attributes. Any thread may set it, so it cannot be part of a program.
-void find_outside(const Launch& launch, Range elements) {
-  const auto low = static_cast<std::uint64_t>(launch.attributes[0]);
-  const auto count = static_cast<std::uint64_t>(launch.attributes[1]) - low;
-  const Index ignored = launch.attributes[2];
+/// Whether one of `values` is outside [low, high), and is not `ignored`. It has no branch, so that it becomes
+/// vector code.
+bool has_outlier(const Index* values, Index count, Range bounds, Index ignored) {
+  const auto width = static_cast<std::uint64_t>(bounds.end - bounds.begin);
   std::uint64_t found = 0;
+  for (Index i = 0; i < count; ++i) {
+    found |= static_cast<std::uint64_t>(static_cast<std::uint64_t>(values[i] - bounds.begin) >= width) &
+             static_cast<std::uint64_t>(values[i] != ignored);
+  }
+  return found != 0;
+}
+
+/// Reports an outlier of the int64 operand. Attributes: low, high, the ignored value.
+void find_outlier(const Launch& launch, Range elements) {
+  const Attributes& a = launch.attributes;
   const Layout& layout = *launch.in[0].layout;
   const Walk walk = layout.dense ? Walk() : Walk(layout);
   std::array<Index, 2048> gathered;  // NOLINT(*-member-init)
-  const Index block = layout.dense ? 65536 : std::ssize(gathered);
-  // From the end, so that the first indices are in the cache when they are used.
-  for (Index end = elements.end; end > elements.begin; end -= block) {
-    const Index first = std::max(end - block, elements.begin);
+  for (Index first = elements.begin; first < elements.end; first += std::ssize(gathered)) {
+    const Index end = std::min(first + std::ssize(gathered), elements.end);
     if (!layout.dense)
       gather(walk, launch.in[0].data, {first, end}, reinterpret_cast<std::byte*>(gathered.data()));
     const Index* values = layout.dense ? launch.in[0].as<Index>() + first : gathered.data();
-    for (Index i = 0; i < end - first; ++i) {
-      found |= static_cast<std::uint64_t>(static_cast<std::uint64_t>(values[i]) - low >= count) &
-               static_cast<std::uint64_t>(values[i] != ignored);
-    }
+    if (has_outlier(values, end - first, {a[0], a[1]}, a[2])) return report_outlier(launch);
   }
-  if (found != 0) std::atomic_ref(*launch.out[0].as<bool>()).store(true, std::memory_order_relaxed);
 }
 
 constexpr std::array index_kernels{
     Kernel{"take", take_work, take_picks},
     Kernel{"scatter", scatter_work, scatter_picks},
-    Kernel{"find_outside", bounds_work, find_outside},
+    Kernel{"find_outlier", bounds_work, find_outlier},
 };
 
 }  // namespace

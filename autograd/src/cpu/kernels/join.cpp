@@ -24,7 +24,8 @@ Work concat_work(const Launch& launch) {
 /// Copies `elements` of `x`, counted in row-major order.
 template <class T>
 void copy_elements(const View& x, Range elements, T* to) {
-  if (x.layout->contiguous) return copy_any_run(x.as<T>() + elements.begin, 1, elements.end - elements.begin, to);
+  if (x.layout->contiguous)
+    return copy_any_run(x.as<T>() + elements.begin, 1, elements.end - elements.begin, to);
   gather(Walk(*x.layout), x.data, elements, reinterpret_cast<std::byte*>(to));
 }
 
@@ -36,7 +37,8 @@ void concat_elements(const Launch& launch, Index outer, Range elements) {
       const Index length = part.size() / outer;
       const Range own{std::max<Index>(elements.begin - start, 0), std::min(elements.end - start, length)};
       if (own.begin < own.end)
-        copy_elements(part, {row * length + own.begin, row * length + own.end}, launch.out[0].as<T>() + start + own.begin);
+        copy_elements(part, {row * length + own.begin, row * length + own.end},
+                      launch.out[0].as<T>() + start + own.begin);
       start += length;
     }
   }
@@ -50,15 +52,18 @@ template <class T>
 void copy_part(const View& part, Range rows, Index length, T* to, Index to_stride) {
   const Index count = rows.end - rows.begin;
   if (length == 0) return;
-  if (part.layout->contiguous) return copy_runs(part.as<T>() + rows.begin * length, length, length, count, to, to_stride);
+  if (part.layout->contiguous)
+    return copy_runs(part.as<T>() + rows.begin * length, length, length, count, to, to_stride);
   const Walk walk(*part.layout);
-  const bool is_evenly_spaced = length == 1 ? walk.rank == 1 : walk.rank == 2 && walk.sizes[0] == length && walk.strides[0] == 1;
+  const bool is_evenly_spaced =
+      length == 1 ? walk.rank == 1 : walk.rank == 2 && walk.sizes[0] == length && walk.strides[0] == 1;
   if (is_evenly_spaced) {
     const Index stride = walk.strides[walk.rank - 1];
     copy_runs(part.as<T>() + rows.begin * stride, stride, length, count, to, to_stride);
   } else if (count * length <= block_elements) {
     std::array<T, block_elements> gathered;  // NOLINT(*-member-init)
-    gather(walk, part.data, {rows.begin * length, rows.end * length}, reinterpret_cast<std::byte*>(gathered.data()));
+    gather(walk, part.data, {rows.begin * length, rows.end * length},
+           reinterpret_cast<std::byte*>(gathered.data()));
     copy_runs(gathered.data(), length, length, count, to, to_stride);
   } else {
     for (Index i = rows.begin; i < rows.end; ++i, to += to_stride)
@@ -84,15 +89,32 @@ void concat_parts(const Launch& launch, Range rows) {
   });
 }
 
-/// Rows are the indices before the axis or, if there are none and the step is forwards, the places along it.
-bool divides_the_axis(const AboutAxis& whole, Index step) { return whole.outer == 1 && step > 0; }
+/// The result of "place_slice" about its axis. The elements of a slice without gaps are one run, so there the
+/// inner axes count as part of it.
+struct SlicedAxis : AboutAxis {
+  explicit SlicedAxis(const Launch& launch)
+      : AboutAxis(launch.out[0].layout->shape, launch.attributes[0]),
+        step(launch.attributes[1]),
+        merged(step == 1 ? std::exchange(inner, 1) : 1) {
+    length *= merged;
+  }
+
+  /// Rows are the indices before the axis or, if those are few and the step is forwards, the places along it.
+  [[nodiscard]] bool is_divided() const { return outer < least_shared_rows && step > 0; }
+
+  Index step;
+  Index merged;  ///< the places that each of the axis became
+};
 
 Work place_work(const Launch& launch) {
-  const AboutAxis whole(launch.out[0].layout->shape, launch.attributes[0]);
+  const SlicedAxis whole(launch);
   if (launch.out[0].size() == 0) return {.rows = 0};
   const unsigned x = launch.in[2].present() && launch.in[2].layout->contiguous ? 0b100 : 0;
-  if (divides_the_axis(whole, launch.attributes[1]))
-    return {.rows = whole.length, .row_inputs = x, .row_outputs = true};
+  if (whole.is_divided())
+    return {.rows = whole.outer * whole.length,
+            .grain = divide_up(1024, whole.inner),
+            .row_inputs = x,
+            .row_outputs = true};
   return {.rows = whole.outer, .row_inputs = x | 1, .row_outputs = true};
 }
 
@@ -106,14 +128,13 @@ class Placement {
         x_(launch.in[2]),
         walk_(x_.present() && !x_.layout->contiguous ? Walk(*x_.layout) : Walk()),
         out_(launch.out[0].as<T>()),
-        whole_(launch.out[0].layout->shape, launch.attributes[0]),
-        start_(*launch.in[1].as<Index>()),
-        step_(launch.attributes[1]),
-        count_(launch.in[0].shape(static_cast<int>(launch.attributes[0]))) {}
+        whole_(launch),
+        start_(*launch.in[1].as<Index>() * whole_.merged),
+        step_(whole_.step),
+        count_(launch.in[0].shape(static_cast<int>(launch.attributes[0])) * whole_.merged) {}
 
   void fill(Range rows) const {
-    if (divides_the_axis(whole_, step_))
-      return fill_row(0, rows, {values_before(rows.begin), values_before(rows.end)});
+    if (whole_.is_divided()) return fill_places(rows);
     if (whole_.length * whole_.inner <= 16) return fill_short_rows(rows);
     for (Index row = rows.begin; row < rows.end; ++row) fill_row(row, {0, whole_.length}, {0, count_});
   }
@@ -123,13 +144,24 @@ class Placement {
     return std::min(divide_up(std::max<Index>(place - start_, 0), step_), count_);
   }
 
+  /// They count on through the rows.
+  void fill_places(Range places) const {
+    const Index length = whole_.length;
+    for (Index row = places.begin / length; row * length < places.end; ++row) {
+      const Range own{std::max<Index>(places.begin - row * length, 0),
+                      std::min(places.end - row * length, length)};
+      fill_row(row, own, {values_before(own.begin), values_before(own.end)});
+    }
+  }
+
   /// Takes these places from `x`. They count on through the rows.
   void keep(Index begin, Index end) const {
     const Range elements{begin * whole_.inner, end * whole_.inner};
     T* to = out_ + elements.begin;
     const T zero{};
     if (walk_.rank != 0) return gather(walk_, x_.data, elements, reinterpret_cast<std::byte*>(to));
-    copy_any_run(x_.present() ? x_.as<T>() + elements.begin : &zero, x_.present() ? 1 : 0, elements.end - elements.begin, to);
+    copy_any_run(x_.present() ? x_.as<T>() + elements.begin : &zero, x_.present() ? 1 : 0,
+                 elements.end - elements.begin, to);
   }
 
   /// `values` are those that go among `places`.
@@ -168,7 +200,7 @@ class Placement {
   const View& x_;
   Walk walk_;  ///< through `x_`, unless it is absent or row-major
   T* out_;
-  AboutAxis whole_;
+  SlicedAxis whole_;
   Index start_;
   Index step_;
   Index count_;
@@ -180,11 +212,14 @@ void place_slice(const Launch& launch, Range rows) {
 
 /// Rows are the result's elements.
 Work triangle_work(const Launch& launch) {
-  return {.rows = launch.out[0].size(), .grain = 1024, .row_inputs = launch.in[0].layout->contiguous ? 1U : 0U, .row_outputs = true};
+  return {.rows = launch.out[0].size(),
+          .grain = 1024,
+          .row_inputs = launch.in[0].layout->contiguous ? 1U : 0U,
+          .row_outputs = true};
 }
 
-/// A copy of the operand in which one side of a diagonal is zero. Attributes: its offset, and whether the upper
-/// side is kept.
+/// A copy of the operand in which one side of a diagonal is zero. Attributes: its offset, and whether the
+/// upper side is kept.
 template <class T>
 class Triangle {
  public:
@@ -207,7 +242,8 @@ class Triangle {
   }
 
  private:
-  /// Each row has a left and a right part, which meet at its edge. The rows that are all on one side make one run.
+  /// Each row has a left and a right part, which meet at its edge. The rows that are all on one side make one
+  /// run.
   void fill_from(const T* x, Range elements) const {
     const T zero{};
     const Index first_split = std::clamp<Index>(1 - first_edge_, 0, rows_);
@@ -218,13 +254,17 @@ class Triangle {
     const auto advance_to = [&](Index place, bool keeps) {
       const Index end = std::min(place, elements.end);
       if (end <= done) return;
-      if (!keeps || x != nullptr) copy_any_run(keeps ? x + done : &zero, keeps ? 1 : 0, end - done, out_ + done);
+      if (!keeps || x != nullptr)
+        copy_any_run(keeps ? x + done : &zero, keeps ? 1 : 0, end - done, out_ + done);
       done = end;
     };
     while (done < elements.end) {
       const Index next = row < first_split ? first_split : row < end_of_split ? row + 1 : rows_;
       const Index end = start + (next - row) * columns_;
-      advance_to(row < first_split ? start : row < end_of_split ? start + first_edge_ + row : end, !is_upper_);
+      advance_to(row < first_split    ? start
+                 : row < end_of_split ? start + first_edge_ + row
+                                      : end,
+                 !is_upper_);
       advance_to(end, is_upper_);
       start = end;
       row = next == rows_ ? 0 : next;

@@ -101,7 +101,10 @@ void fill_rows(const Launch& launch, Range rows, MakeRow make_row) {
   for (Index row = rows.begin; row < rows.end; ++row) {
     const auto values = make_row(philox_row(launch.in[0].as<std::uint64_t>(), row));
     const std::size_t at = static_cast<std::size_t>(row) * sizeof values;
-    std::memcpy(launch.out[0].data + at, values.data(), std::min(sizeof values, bytes - at));
+    if (bytes - at >= sizeof values) [[likely]]
+      std::memcpy(launch.out[0].data + at, values.data(), sizeof values);
+    else
+      std::memcpy(launch.out[0].data + at, values.data(), bytes - at);
   }
 }
 

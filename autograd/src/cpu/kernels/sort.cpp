@@ -30,7 +30,8 @@ std::uint64_t sort_key(T value) {
   }
 }
 
-/// By the `Digits` digits below bit `bits`, from the lowest, which is stable. Returns how many bits are below those.
+/// By the `Digits` digits below bit `bits`, from the lowest, which is stable. Returns how many bits are below
+/// those.
 template <int Digits, int DigitBits, class Count>
 int radix_sort(Ranked* items, Ranked* spare, Index count, int bits) {
   const int lowest_bit = std::max(bits - Digits * DigitBits, 0);
@@ -53,22 +54,27 @@ int radix_sort(Ranked* items, Ranked* spare, Index count, int bits) {
   return lowest_bit;
 }
 
-/// Sorts by the upper ones of the lowest `bits`, and returns how many are left. Keys that are spread evenly, as
-/// integers tend to be, are settled by few bits, and a long row of them falls into parts that fit in the cache.
+/// Sorts by the upper ones of the lowest `bits`, and returns how many are left. Keys that are spread evenly,
+/// as integers tend to be, are settled by few bits, and a long row of them falls into parts that fit in the
+/// cache.
 int sort_by_upper_bits(Ranked* items, Ranked* spare, Index count, int bits, bool are_integers) {
   if (!are_integers || count < 1024) return radix_sort<4, 8, Index>(items, spare, count, bits);
-  if (count < 32768) return radix_sort<2, 10, std::uint16_t>(items, spare, count, bits);
+  if (count < 32768) return radix_sort<2, 11, std::uint16_t>(items, spare, count, bits);
   return radix_sort<1, 8, Index>(items, spare, count, bits);
 }
 
-/// For keys that differ only in their lowest `bits`. The upper ones most often settle the order, so the others
-/// only break their ties.
+/// For keys that differ only in their lowest `bits`. The upper ones most often settle the order, so the
+/// others only break their ties.
 void sort_all(Ranked* items, Ranked* spare, Index count, int bits, bool are_integers) {
   if (count < 128) return std::sort(items, items + count);
   const int lowest_bit = sort_by_upper_bits(items, spare, count, bits, are_integers);
-  for (Index first = 0, end = 1; lowest_bit > 0 && first < count; first = end++) {
-    while (end < count && items[end].key >> lowest_bit == items[first].key >> lowest_bit) ++end;
-    if (end - first > 1) sort_all(items + first, spare, end - first, lowest_bit, are_integers);
+  if (lowest_bit == 0) return;
+  const auto ties = [lowest_bit](const Ranked& a, const Ranked& b) { return (a.key ^ b.key) >> lowest_bit == 0; };
+  Ranked* const last = items + count;
+  for (Ranked* first = items; (first = std::adjacent_find(first, last, ties)) != last;) {
+    Ranked* const end = std::find_if(first, last, [&](const Ranked& item) { return !ties(*first, item); });
+    sort_all(first, spare, end - first, lowest_bit, are_integers);
+    first = end;
   }
 }
 
@@ -113,7 +119,8 @@ void sort_rows(const Launch& launch, Range rows) {
     else if (16 * wanted < length)
       std::partial_sort(items, items + wanted, items + length);
     else
-      sort_all(items, items + length, length, static_cast<int>(std::bit_width(differences)), !is_floating(launch.in[0].dtype()));
+      sort_all(items, items + length, length, static_cast<int>(std::bit_width(differences)),
+               !is_floating(launch.in[0].dtype()));
     for (Index i = 0; i < wanted; ++i) launch.out[0].as<Index>()[row * wanted + i] = items[i].position;
   }
 }
