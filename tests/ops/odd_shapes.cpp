@@ -79,6 +79,21 @@ TEST_CASE("picks are taken and added back as a loop would, however the arrays li
   }
 }
 
+TEST_CASE("many picks for few rows are added in blocks, to the same bits on any number of threads") {
+  manual_seed(0);
+  for (const Shape& shape : {Shape{1024, 130}, {70'000, 1}}) {
+    const Tensor indices = randint(0, 11, {shape[0], 1});
+    const auto sums = [&](const Tensor& values) {
+      return scatter_add(zeros({11, shape[1]}), indices, values);
+    };
+    const Tensor whole_numbers = round(10 * randn(shape));
+    CHECK_SAME_BITS(sums(whole_numbers),
+                    matmul(transpose(astype(indices == arange(11), DType::float32)), whole_numbers));
+    const Tensor values = randn(shape);
+    CHECK(gives_on_any_threads([&] { return sums(values); }, sums(values)));
+  }
+}
+
 TEST_CASE("an index out of range is found wherever it is among many") {
   for (const std::int64_t place : {0, 70'000, 149'999}) {
     const Tensor indices =

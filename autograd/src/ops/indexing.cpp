@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <gradtape/creation.hpp>
 #include <gradtape/pointwise.hpp>
+#include <gradtape/reductions.hpp>
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
@@ -76,22 +77,41 @@ Array spread_indices(const Call& call, const Shape& picks) {
 
 extern Op take_op;
 
+/// `picks` added into zeros that have `length` places along `axis`. Many picks for few places go in blocks,
+/// each to a table of its own, so that a thread reads only the picks that it made.
+Array scattered_sums(const Array& picks, const Array& indices, int axis, Index length) {
+  static constinit NamedKernel kernel("scatter");
+  constexpr Index blocks = 4;
+  const Layout& given = picks->layout;
+  const Shape table = given.shape.with(axis, length);
+  const AboutAxis about(given.shape, axis);
+  if (about.outer == 1 && given.size >= 65536 && about.length % blocks == 0 && about.length / 8 >= length) {
+    const Shape apart{blocks, about.length / blocks, about.inner};
+    const std::optional<Layout> own_picks = reshape(given, apart);
+    const std::optional<Layout> own_indices = reshape(indices->layout, apart);
+    if (own_picks && own_indices) {
+      const Tensor tables(launch(kernel, {view_of(picks, *own_picks), view_of(indices, *own_indices)},
+                                 Layout(apart.with(1, length), given.dtype), {1}));
+      return reshaped(sum(tables, 0).array(), table);
+    }
+  }
+  return launch(kernel, {picks, indices}, Layout(table, given.dtype), {axis});
+}
+
 /// Adds picks into zeros. Operands: the picks, the indices. Attributes: the axis, and its length in the
 /// result.
 constinit Op scatter_op{
     .name = "scatter_add",
     .evaluate =
         [](const Call& call) {
-          static constinit NamedKernel kernel("scatter");
           const Array indices = spread_indices(call, call.layout(0).shape);
           const Layout& given = call.layout(0);
           const Reordering reordered(indices->layout.dense ? &indices->layout
                                      : given.dense         ? &given
                                                            : nullptr);
           const Array picks = readable_in_order(reordered(call.in[0].array()));
-          const int axis = reordered(call.attributes[0]);
-          const Layout table(picks->layout.shape.with(axis, call.attributes[1]), given.dtype);
-          call.give(reordered.undo(launch(kernel, {picks, reordered(indices)}, table, {axis})));
+          call.give(reordered.undo(
+              scattered_sums(picks, reordered(indices), reordered(call.attributes[0]), call.attributes[1])));
         },
     .reverse =
         [](const Reverse& r) {

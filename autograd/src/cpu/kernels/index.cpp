@@ -182,7 +182,7 @@ class Scatter {
         table_(launch.out[0].layout->shape, launch.attributes[0]),
         count_(launch.in[0].shape(static_cast<int>(launch.attributes[0]))),
         lookup_(*launch.out[0].layout, *launch.in[1].layout, *launch.in[0].layout, launch.attributes[0]) {
-    if (table_.outer >= 8 || launch.in[0].size() == 0 || lookup_.line_length() != table_.inner) return;
+    if (table_.outer >= 4 || launch.in[0].size() == 0 || lookup_.line_length() != table_.inner) return;
     // Columns give equal shares however the indices fall, but each thread needs many of them, in few rows.
     // Otherwise a thread goes through all the picks, and keeps those of its own rows.
     if (table_.inner >= 128 && all_rows() <= most_staged_rows)
