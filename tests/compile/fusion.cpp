@@ -81,6 +81,21 @@ TEST_CASE("a sweep leaves compile's programs alone, and a backward may call comp
   CHECK(last_program_text().find("sin") == std::string::npos);
 }
 
+TEST_CASE(
+    "an operand that repeats with any period, or holds one number for long runs, acts as its copy does") {
+  for (const std::int64_t length : {3, 8, 33, 101, 512, 1500}) {
+    const Tensor x = rand({3, 24'000 / length, length});
+    const Tensor row = rand({length});
+    const Tensor column = rand({x.shape(1), 1});
+    const auto copy = [&](const Tensor& part) {
+      return from_vector(broadcast_to(part, x.shape()).to_vector<float>(), x.shape());
+    };
+    const Tensor expected = multiply_add(x, copy(row), copy(column));
+    const auto f = compile([&] { return multiply_add(x, row, column); });
+    for (const Tensor& actual : {multiply_add(x, row, column), f(), f()}) CHECK_SAME_BITS(actual, expected);
+  }
+}
+
 TEST_CASE("a result that is larger than the cache is whole") {
   constexpr std::int64_t rows = 8209;
   const Tensor row = arange(513, DType::float64);

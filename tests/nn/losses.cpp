@@ -74,6 +74,8 @@ TEST_CASE("a masked class that the target does not ask for costs nothing") {
   const Tensor logits = tensor({0, 0, -std::numeric_limits<double>::infinity()});
   check_loss(nn::SoftmaxCrossEntropy(), logits, class_labels(0), 0.693147, {-0.5, 0.5, 0});
   check_loss(nn::SoftmaxCrossEntropy(), logits, tensor({1, 0, 0}), 0.693147, {-0.5, 0.5, 0});
+  CHECK_CLOSE(grad([&](const Tensor& y) { return nn::SoftmaxCrossEntropy()(logits, y); })(tensor({1, 0, 0})),
+              {0.693147, 0.693147, 0});
   check_loss(nn::KLDivergence(), log_softmax(logits), tensor({1, 0, 0}), 0.693147, {-1, 0, 0});
 }
 

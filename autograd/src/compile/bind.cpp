@@ -109,6 +109,7 @@ void Program::bind_pointwise(std::span<const int> instructions, const Group& gro
           pointer({-1, k}, [&] { return Address{.offset = static_cast<Index>(offset)}; }), 0};
       const cpu::Stream at_hand{pointer({-2, k}, [] { return Address{}; }), 0};
       steps_.push_back({.walk = &walks_.emplace_back(graph.layout(use), graph.layout(result)),
+                        .scalars = 1U << k,
                         .in = {step.in[k], temporary},
                         .out = at_hand});
       step.in[k] = at_hand;

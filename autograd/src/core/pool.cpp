@@ -70,12 +70,14 @@ void Pool::give_back_workspace(std::span<std::byte> block) noexcept {
   use.cached += block.size();
 }
 
+/// A small block that only makes room keeps its pages: the next size will take them over, without a fault for
+/// each.
 void Pool::evict(std::size_t index, std::size_t most_cached) noexcept {
   while (free_[index] != nullptr && use.cached > most_cached) {
     FreeBlock* block = std::exchange(free_[index], free_[index]->next);
     const std::size_t bytes = block->bytes;
     use.cached -= bytes;
-    drop_pages(block, bytes);
+    if (most_cached == 0 || bytes >= 2 * huge_page) drop_pages(block, bytes);
     free_block(block, bytes);
   }
 }

@@ -1,6 +1,9 @@
 #include "cpu/execute.hpp"
 
+#include <numeric>
+
 #include "core/block.hpp"
+#include "cpu/kernel_set.hpp"
 #include "cpu/threads.hpp"
 #include "cpu/tiles.hpp"
 
@@ -12,44 +15,67 @@ int team_for(const Work& work, const Launch& launch) {
   return threads_for(nanoseconds(work.flops, bytes_of(launch)), divide_up(work.rows, work.grain));
 }
 
+/// After how many elements a walk comes round again: all of them, unless its outermost axis is broadcast.
+Index period_of(const Walk& walk, Index size) {
+  return walk.strides[walk.rank - 1] == 0 ? size / walk.sizes[walk.rank - 1] : size;
+}
+
 /// A pointwise kernel, some of whose operands must be gathered.
 [[gnu::noinline]] void execute_tiled(const Kernel& kernel, const Launch& launch) {
-  constexpr std::size_t most = most_loop_inputs;
+  constexpr int most = most_loop_inputs;
   const View& result = launch.out[0];
   const auto inputs = static_cast<int>(launch.in.size());
-  // The pointers are the operands, a temporary for each, the tile at hand of each, and the result.
+  std::size_t widest = size_of(result.dtype());
+  for (const View& operand : launch.in) widest = std::max(widest, size_of(operand.dtype()));
+  const auto longest = static_cast<Index>(2 * tile_bytes / widest);
+
+  // The pointers are the operands, a temporary for each, and the tile at hand of each; and then the result.
   std::array<Walk, most> walks;
   std::array<TileStep, most + 1> steps;
   std::size_t count = 0;
   TileStep last{.loop = kernel.loop(launch),
                 .inputs = inputs,
                 .out = {3 * most, static_cast<int>(size_of(result.dtype()))}};
-  std::size_t widest = size_of(result.dtype());
+  // An operand with a short period, such as a bias, is the same in every tile of a multiple of that length.
+  unsigned periodic = 0;
+  auto unit = static_cast<Index>(64 / widest);
   for (int i = 0; i < inputs; ++i) {
     const Layout& layout = *launch.in[i].layout;
     const Access access = access_of(layout, *result.layout);
-    widest = std::max(widest, size_of(layout.dtype));
     last.in[i] = {i, access == Access::dense ? static_cast<int>(size_of(layout.dtype)) : 0};
     if (access == Access::scalar) last.scalars |= 1U << i;
     if (access != Access::gathered) continue;
     walks[i] = Walk(layout, *result.layout);
-    last.in[i].pointer += 2 * most;
-    steps[count++] = {
-        .walk = &walks[i], .in = {Stream{i, 0}, Stream{i + static_cast<int>(most), 0}}, .out = last.in[i]};
+    const Index period = result.size() > 2 * longest ? period_of(walks[i], result.size()) : longest + 1;
+    if (period <= longest && std::lcm(unit, period) <= longest) {
+      unit = std::lcm(unit, period);
+      periodic |= 1U << i;
+      last.in[i].pointer += most;
+    } else {
+      last.in[i].pointer += 2 * most;
+      steps[count++] = {.walk = &walks[i],
+                        .scalars = 1U << i,
+                        .in = {Stream{i, 0}, Stream{i + most, 0}},
+                        .out = last.in[i]};
+    }
   }
-  const auto tile = static_cast<Index>(2 * tile_bytes / widest);
   steps[count++] = last;
+  const Index tile = periodic == 0 ? longest : longest / unit * unit;
 
-  const Work work = work_of(kernel, launch);
+  const Work work = pointwise_work(kernel, result.size());
   in_parallel(team_for(work, launch), [&](int thread, int threads) {
     alignas(64) std::array<std::array<std::byte, 2 * tile_bytes>, most> temporaries;  // NOLINT(*-member-init)
+    const Range own = share_of(work.rows, work.grain, thread, threads);
     std::array<std::byte*, 3 * most + 1> pointers{};
     for (int i = 0; i < inputs; ++i) {
       pointers[i] = launch.in[i].data;
       pointers[most + i] = temporaries[i].data();
+      if ((periodic >> i & 1) != 0)
+        kernels().gather(walks[i], pointers[i], {own.begin, std::min(own.begin + tile, own.end)},
+                         pointers[most + i]);
     }
     pointers.back() = result.data;
-    run_tiles({steps.data(), count}, pointers.data(), share_of(work.rows, work.grain, thread, threads), tile);
+    run_tiles({steps.data(), count}, pointers.data(), own, tile);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/tiles.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "cpu/kernel_set.hpp"
 
@@ -12,35 +13,44 @@ namespace gradtape::detail::cpu {
 
 namespace {
 
-std::byte* tile_of(const Walk& walk, std::byte* source, Range tile, std::byte* temporary) {
+/// Points `step.out` at a tile of its strided operand. Returns the scalars that this adds to the next loop.
+unsigned find_tile(const TileStep& step, std::byte** pointers, Range tile) {
+  const Walk& walk = *step.walk;
+  std::byte* source = pointers[step.in[0].pointer];
+  std::byte*& found = pointers[step.out.pointer];
   const Index run = walk.sizes[0];
-  if (walk.strides[0] != 1 || tile.end - tile.begin > run || tile.begin % run + tile.end - tile.begin > run) {
-    kernels().gather(walk, source, tile, temporary);
-    return temporary;
+  const Index count = tile.end - tile.begin;
+  if ((walk.strides[0] != 0 && walk.strides[0] != 1) || count > run || tile.begin % run + count > run) {
+    found = pointers[step.in[1].pointer];
+    kernels().gather(walk, source, tile, found);
+    return 0;
   }
   Index offset = 0;
   for (Index axis = 0, left = tile.begin; left != 0; left /= walk.sizes[axis++])
     offset += left % walk.sizes[axis] * walk.strides[axis];
-  return source + offset * static_cast<Index>(walk.element_bytes);
+  found = source + offset * static_cast<Index>(walk.element_bytes);
+  return walk.strides[0] == 0 ? step.scalars : 0;
 }
 
-void run_step(const TileStep& step, std::byte** pointers, Range tile) {
+void run_loop(const TileStep& step, unsigned scalars, std::byte** pointers, Range tile) {
   const auto address = [&](Stream stream) { return pointers[stream.pointer] + tile.begin * stream.step; };
-  if (step.loop == nullptr) {
-    pointers[step.out.pointer] = tile_of(*step.walk, address(step.in[0]), tile, address(step.in[1]));
-    return;
-  }
   std::array<const std::byte*, most_loop_inputs> in;  // NOLINT(*-member-init)
   for (int i = 0; i < step.inputs; ++i) in[i] = address(step.in[i]);
-  step.loop(in.data(), step.scalars, address(step.out), tile.end - tile.begin);
+  step.loop(in.data(), step.scalars | scalars, address(step.out), tile.end - tile.begin);
 }
 
 }  // namespace
 
 void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elements, Index tile) {
+  unsigned scalars = 0;
   for (Index begin = elements.begin; begin < elements.end; begin += tile) {
-    for (const TileStep& step : steps)
-      run_step(step, pointers, {begin, std::min(begin + tile, elements.end)});
+    const Range own{begin, std::min(begin + tile, elements.end)};
+    for (const TileStep& step : steps) {
+      if (step.loop == nullptr)
+        scalars |= find_tile(step, pointers, own);
+      else
+        run_loop(step, std::exchange(scalars, 0), pointers, own);
+    }
   }
 }
 

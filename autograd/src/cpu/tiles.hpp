@@ -17,7 +17,8 @@ struct Stream {
 };
 
 /// One loop over a tile. Without a loop, it points `out` at that tile of the strided operand `in[0]`: where
-/// it lies if it has no gaps, and otherwise at a copy in the temporary `in[1]`.
+/// it lies if it has no gaps, and otherwise at a copy in the temporary `in[1]`. If the tile is all one
+/// element, it points at that, and adds its own `scalars` to those of the next loop.
 struct TileStep {
   Loop loop = nullptr;
   const Walk* walk = nullptr;

@@ -70,6 +70,7 @@ Tensor gelu(const Tensor& x) { return pointwise("gelu", x); }
 Tensor gelu_tanh(const Tensor& x) { return pointwise("gelu_tanh", x); }
 Tensor leaky_relu(const Tensor& x, double slope) { return pointwise("leaky_relu", x, slope); }
 Tensor elu(const Tensor& x, double alpha) { return pointwise("elu", x, alpha); }
+Tensor detail::zero_safe_product(const Tensor& a, const Tensor& b) { return chain(a, b); }
 Tensor detail::huber(const Tensor& x, double delta) { return pointwise("huber", x, delta); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {

@@ -126,7 +126,10 @@ Tensor softmax_cross_entropy(const Tensor& logits, const Tensor& labels,
     fail("{}: expected logits of [..., classes] and one label for each row, got {} and {}", call, shape,
          labels.shape());
   }
-  const Tensor real = astype(logits, common_real_dtype({&logits}));
+  Tensor real = astype(logits, common_real_dtype({&logits}));
+  // Copied ahead of the op, it is saved as the gradient's kernel wants it.
+  const Layout& layout = real.array()->layout;
+  if (layout.dense && !layout.contiguous) real = reshape(flatten(real), shape);
   return apply_several<2>(cross_entropy_op, {real, checked_labels(call, labels, shape[-1], ignored)},
                           ignored ? Attributes{*ignored} : Attributes{})[0];
 }

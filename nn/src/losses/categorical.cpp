@@ -1,13 +1,13 @@
 // Losses over the classes on the last axis.
 
 #include <gradtape/creation.hpp>
+#include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/indexing.hpp>
 #include <gradtape/neural.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>
 #include <gradtape/shaping.hpp>
 #include <gradtape/tape.hpp>
-#include <limits>
 
 #include "checks/arguments.hpp"
 #include "checks/values.hpp"
@@ -73,8 +73,9 @@ class ClassLoss {
     y = like_prediction(y, log_p);
     const double smoothing = options_.label_smoothing;
     if (smoothing > 0) y = multiply_add(y, 1 - smoothing, smoothing / static_cast<double>(classes_));
-    // A masked class that the target does not ask for costs nothing, where 0 times infinity is NaN.
-    const Tensor terms = y * where(log_p == -std::numeric_limits<double>::infinity() && y == 0, 0, log_p);
+    // A masked class that the target does not ask for costs nothing, and gives a learned target no slope.
+    const Tensor cost = y.is_tracked() ? where(isinf(log_p) && y == 0, 0, log_p) : log_p;
+    const Tensor terms = gradtape::detail::zero_safe_product(y, cost);
     return -reduced_rows(weighted(terms), options_.reduction);
   }
 

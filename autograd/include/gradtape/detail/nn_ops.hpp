@@ -9,6 +9,9 @@ namespace gradtape::detail {
 /// `x² / 2` up to a magnitude of `delta`, and `delta (|x| - delta / 2)` beyond.
 [[nodiscard]] Tensor huber(const Tensor& x, double delta);
 
+/// `a * b`, but 0 wherever either is 0, even if the other is infinite.
+[[nodiscard]] Tensor zero_safe_product(const Tensor& a, const Tensor& b);
+
 /// Normalises each group of channels of each sample of `x` [batch, channels, ...]. The weight and the bias
 /// are [channels], and optional.
 [[nodiscard]] Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight,
