@@ -4,6 +4,7 @@
 # copy is linked into one object, in which every symbol but its table of kernels is made local.
 # That is sound because the kernels have no static initialiser.
 
+include(CheckCXXCompilerFlag)
 include(CheckCXXSourceCompiles)
 
 # The C library's vector mathematics (glibc 2.35 and later), for the functions that are seldom hot.
@@ -31,6 +32,14 @@ function(gradtape_add_kernels library)
   # Has GCC interleave the independent vectors of a pointwise loop, as Clang does by itself.
   set_source_files_properties(src/cpu/kernels/pointwise.cpp PROPERTIES
     COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
+  # GCC would keep the register tile's strides in vector registers, and fetching them delays the multipliers.
+  set(tile_flags -fno-version-loops-for-strides -mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec)
+  list(JOIN tile_flags " " probe)
+  check_cxx_compiler_flag("${probe}" GRADTAPE_HAS_TILE_FLAGS)
+  if(GRADTAPE_HAS_TILE_FLAGS)
+    set_source_files_properties(src/cpu/kernels/register_tile.cpp PROPERTIES COMPILE_OPTIONS "${tile_flags}")
+  endif()
 
   foreach(set IN LISTS sets)
     set(copy gradtape_kernels_${set})

@@ -29,17 +29,18 @@ struct Lstm {
   static constexpr Index saved = 6;
 
   template <class T>
-  static void forward(const Step<T>& s) {
+  static void forward(Step<T> s) {
     // Each loop is one long chain of arithmetic, and only a short loop lets the processor overlap its turns.
-    const auto activate = [&](Index gate, Index count, auto f) {
-      const Index at = gate * s.size;
+    const auto activate = [&](Index first, Index count, auto f) {
+      const Index at = first * s.size;
       for_each_piece<T>(count * s.size, [&](auto piece) {
         piece.store(s.saved + at, f(piece(s.from_input + at) + piece(s.from_hidden + at)));
       });
     };
-    activate(0, 2, sigmoid<T>);
-    activate(2, 1, tanh<T>);
-    activate(3, 1, sigmoid<T>);
+    const auto gate = [](Vec<T> x) { return sigmoid(x); };
+    activate(0, 2, gate);
+    activate(2, 1, [](Vec<T> x) { return tanh(x); });
+    activate(3, 1, gate);
     for_each_piece<T>(s.size, [&](auto piece) {
       const auto saved_row = [&](Index row) { return piece(s.saved + row * s.size); };
       const Vec<T> cell = multiply_add(saved_row(1), piece(s.cell), saved_row(0) * saved_row(2));
@@ -52,7 +53,7 @@ struct Lstm {
   }
 
   template <class T>
-  static void backward(const Step<T>& s) {
+  static void backward(Step<T> s) {
     for_each_piece<T>(s.size, [&](auto piece) {
       const auto saved_row = [&](Index row) { return piece(s.saved + row * s.size); };
       const auto give = [&](Index gate, Vec<T> grad) {
@@ -78,7 +79,7 @@ struct Gru {
   static constexpr Index saved = 4;
 
   template <class T>
-  static void forward(const Step<T>& s) {
+  static void forward(Step<T> s) {
     for_each_piece<T>(2 * s.size, [&](auto piece) {
       piece.store(s.saved, sigmoid(piece(s.from_input) + piece(s.from_hidden)));
     });
@@ -92,7 +93,7 @@ struct Gru {
   }
 
   template <class T>
-  static void backward(const Step<T>& s) {
+  static void backward(Step<T> s) {
     for_each_piece<T>(s.size, [&](auto piece) {
       const auto saved_row = [&](Index row) { return piece(s.saved + row * s.size); };
       const auto give = [&](Index gate, Vec<T> input_share, Vec<T> hidden_share) {

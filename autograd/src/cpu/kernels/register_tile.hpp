@@ -18,6 +18,13 @@ inline constexpr int tile_vectors = vector_registers == 32 ? 4 : 2;
 template <class T>
 inline constexpr Index tile_columns = Index{tile_vectors} * lanes<T>;
 
+/// Hides a number from the optimiser, which would otherwise work out every address made from it ahead of the
+/// loop, and run out of registers.
+GRADTAPE_INLINE Index opaque(Index value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 /// The elements in a row of a packed panel, when `columns` are left. Only the last panel is narrower.
 template <class T>
 constexpr Index panel_width(Index columns) {
@@ -29,7 +36,6 @@ struct Segment {
   Index a = 0;  ///< in elements
   Index b = 0;  ///< in rows
 };
-inline constexpr std::array<Segment, 1> one_segment{};
 
 /// Where one row starts in A and in C, for rows that are not evenly spaced, such as an image's pixels.
 struct Place {
@@ -50,11 +56,11 @@ struct Panel {
   Index c_row;
   Index rows;
   Index columns;
-  Index depth;  ///< of each segment
+  Index depth;  ///< of each segment, if there are any
   const T* bias = nullptr;
   bool accumulate = false;
-  std::span<const Segment> segments = one_segment;
-  const Place* places = nullptr;  ///< for each row, instead of `a_row` and `c_row`
+  std::span<const Segment> segments = {};  ///< only with `places`
+  const Place* places = nullptr;           ///< for each row, instead of `a_row` and `c_row`
   Upcoming* upcoming = nullptr;
 };
 

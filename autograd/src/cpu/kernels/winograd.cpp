@@ -16,13 +16,6 @@ namespace {
 constexpr Index most_tiles = 64;
 constexpr Index panel = tile_columns<float>;
 
-/// Hides a number from the optimiser, which would otherwise keep all sixteen addresses made from it on the
-/// stack.
-GRADTAPE_INLINE Index opaque(Index value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
 /// Vectors on a grid, of which only those whose bit `4 i + j` is set exist.
 template <class Piece>
 struct Grid {
