@@ -39,7 +39,8 @@ std::string read_text(const std::filesystem::path& file) {
   if (!decoded) throw Error("the C library's iconv cannot read UTF-8");
   text = std::move(decoded->text);
   if (!decoded->is_whole)
-    throw Error(file.string() + " is not in UTF-8, at byte " + std::to_string(text.size() + 1) + "; save it as UTF-8");
+    throw Error(file.string() + " is not in UTF-8, at byte " + std::to_string(text.size() + 1) +
+                "; save it as UTF-8");
   // What Windows adds: a byte order mark, and a carriage return before each line feed.
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   if (text.find("\r\n") != std::string::npos) std::erase(text, '\r');

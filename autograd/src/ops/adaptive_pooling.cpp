@@ -18,8 +18,8 @@ using namespace detail;
 
 namespace {
 
-/// Cuts an axis into equal windows, and sums the places that each touches. Touching is mutual, so its transpose
-/// is the same op with the two sizes exchanged. Attributes: the axis, and the number of windows.
+/// Cuts an axis into equal windows, and sums the places that each touches. Touching is mutual, so its
+/// transpose is the same op with the two sizes exchanged. Attributes: the axis, and the number of windows.
 constinit Op window_sums_op{
     .name = "window_sums",
     .evaluate =
@@ -30,7 +30,8 @@ constinit Op window_sums_op{
           const int axis = reordered(call.attributes[0]);
           const AboutAxis about(x->layout.shape, axis);
           const Layout sums(x->layout.shape.with(axis, call.attributes[1]), x->layout.dtype);
-          call.give(reordered.undo(launch(kernel, {x}, sums, {about.outer, about.length, about.inner, call.attributes[1]})));
+          call.give(reordered.undo(
+              launch(kernel, {x}, sums, {about.outer, about.length, about.inner, call.attributes[1]})));
         },
     .reverse =
         [](const Reverse& r) {
@@ -45,7 +46,8 @@ constinit Op window_sums_op{
 const Registration adaptive_pooling_ops{&window_sums_op};
 
 Tensor window_sums(const Tensor& images, Size2 size) {
-  return detail::apply(window_sums_op, {detail::apply(window_sums_op, {images}, {2, size.height})}, {3, size.width});
+  return detail::apply(window_sums_op, {detail::apply(window_sums_op, {images}, {2, size.height})},
+                       {3, size.width});
 }
 
 }  // namespace

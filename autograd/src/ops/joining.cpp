@@ -36,14 +36,17 @@ Array joined(std::span<const Input> parts, int axis) {
   const Layout layout = joined_layout(parts, axis);
   constexpr std::size_t most_parts = Launch::most_views - 1;
   if (parts.size() <= most_parts) return launch(concat_kernel, parts, layout, {axis});
-  if (launcher.trace == nullptr && launcher.is_direct(layout.size)) return joined_at_once(parts, axis, layout);
+  if (launcher.trace == nullptr && launcher.is_direct(layout.size))
+    return joined_at_once(parts, axis, layout);
   // A launch has only so many operands, so a long list is joined in rounds.
   std::array<Array, most_parts> pieces;
   std::array<Input, most_parts> inputs;
-  const auto per_piece = static_cast<std::size_t>(round_up(divide_up(std::ssize(parts), most_parts), most_parts));
+  const auto per_piece =
+      static_cast<std::size_t>(round_up(divide_up(std::ssize(parts), most_parts), most_parts));
   std::size_t count = 0;
   for (std::size_t first = 0; first < parts.size(); first += per_piece, ++count)
-    inputs[count] = pieces[count] = joined(parts.subspan(first, std::min(per_piece, parts.size() - first)), axis);
+    inputs[count] = pieces[count] =
+        joined(parts.subspan(first, std::min(per_piece, parts.size() - first)), axis);
   return joined(std::span(inputs).first(count), axis);
 }
 

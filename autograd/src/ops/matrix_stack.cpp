@@ -26,7 +26,8 @@ Array working_values(const Array& x, DType dtype, MatrixUse use) {
   const Layout& layout = x->layout;
   const bool converts = layout.dtype != dtype;
   if (!converts && use != MatrixUse::change &&
-      (layout.contiguous || (use == MatrixUse::read_either_way && with_matrices_transposed(layout).contiguous)))
+      (layout.contiguous ||
+       (use == MatrixUse::read_either_way && with_matrices_transposed(layout).contiguous)))
     return x;
   const Array source = converts ? contiguous(x) : x;
   Array copy = unreserved(layout.shape, dtype);

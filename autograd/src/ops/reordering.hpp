@@ -26,7 +26,8 @@ class Reordering {
   }
   /// Where `axis` goes.
   [[nodiscard]] int operator()(Index axis) const {
-    return static_cast<int>(changes_nothing() ? axis : std::find(order_.begin(), order_.end(), axis) - order_.begin());
+    return static_cast<int>(
+        changes_nothing() ? axis : std::find(order_.begin(), order_.end(), axis) - order_.begin());
   }
   /// With the axes back in their places.
   [[nodiscard]] Array undo(Array x) const {
@@ -40,7 +41,8 @@ class Reordering {
   Shape order_;
 };
 
-/// `x` itself if going through it in row-major order uses much of each cache line, and otherwise a row-major copy.
+/// `x` itself if going through it in row-major order uses much of each cache line, and otherwise a row-major
+/// copy.
 inline Array readable_in_order(const Array& x) {
   return !x || x->layout.contiguous || std::abs(Walk(x->layout).strides[0]) <= 4 ? x : contiguous(x);
 }

@@ -14,14 +14,15 @@ namespace {
 
 /// Runs a kernel along the axis that is the first attribute, where its result has `length` elements.
 void scan(const Kernel& kernel, const Call& call, Index length, DType dtype) {
-  call.give(once_for_repeats(call.in[0].array(), static_cast<int>(call.attributes[0]), [&](const Array& given) {
-    const Reordering reordered(&given->layout);
-    const Array x = contiguous(reordered(given));
-    const int axis = reordered(call.attributes[0]);
-    const AboutAxis about(x->layout.shape, axis);
-    return reordered.undo(launch(kernel, {x}, Layout(x->layout.shape.with(axis, length), dtype),
-                                 {about.outer, about.length, about.inner}));
-  }));
+  call.give(
+      once_for_repeats(call.in[0].array(), static_cast<int>(call.attributes[0]), [&](const Array& given) {
+        const Reordering reordered(&given->layout);
+        const Array x = contiguous(reordered(given));
+        const int axis = reordered(call.attributes[0]);
+        const AboutAxis about(x->layout.shape, axis);
+        return reordered.undo(launch(kernel, {x}, Layout(x->layout.shape.with(axis, length), dtype),
+                                     {about.outer, about.length, about.inner}));
+      }));
 }
 
 constinit NamedKernel argmax_kernel("argmax");

@@ -50,8 +50,7 @@ constinit Op with_slice_op{
           const Array x = readable_in_order(reordered(call.in[1].array()));
           const int axis = reordered(s.axis);
           const Layout layout(values->layout.shape.with(axis, s.length), values->layout.dtype);
-          call.give(reordered.undo(
-              launch(kernel, {values, scalar(s.start), x}, layout, {axis, s.step})));
+          call.give(reordered.undo(launch(kernel, {values, scalar(s.start), x}, layout, {axis, s.step})));
         },
     .reverse =
         [](const Reverse& r) {

@@ -35,7 +35,9 @@ void in_working_precision(const Layout& a, Attempt attempt) {
 }
 
 /// One column reads a transposed triangle as it lies.
-MatrixUse use_of_triangle(const Tensor& b) { return b.shape(-1) == 1 ? MatrixUse::read_either_way : MatrixUse::read; }
+MatrixUse use_of_triangle(const Tensor& b) {
+  return b.shape(-1) == 1 ? MatrixUse::read_either_way : MatrixUse::read;
+}
 
 std::span<Index> pivots_of(const Array& pivots, Index matrix) {
   const Index n = pivots->layout.shape[-1];

@@ -88,24 +88,27 @@ struct Transposition {
       if (walk.strides[i] == 1) axis = i;
     }
     if (axis == 0) return;
-    // A strip is one cache line of the source wide, unless it is short: more rows of the target at once are slower.
+    // A strip is one cache line of the source wide, unless it is short: more rows of the target at once are
+    // slower.
     width = round_up(divide_up(2048, walk.sizes[0]), 64 / static_cast<Index>(walk.element_bytes));
     strips = divide_up(walk.sizes[axis], width);
     // The patches of a strip are equally tall, so that none is too short for whole vectors.
-    patches = divide_up(walk.sizes[0] * std::min(width, walk.sizes[axis]), walk.sizes[axis] < 16 ? 4096 : 32768);
+    patches =
+        divide_up(walk.sizes[0] * std::min(width, walk.sizes[axis]), walk.sizes[axis] < 16 ? 4096 : 32768);
   }
 
   Walk walk;
-  int axis = 0;  ///< the one along which the source is consecutive; 0 if this is no transposition
+  int axis = 0;     ///< the one along which the source is consecutive; 0 if this is no transposition
   Index width = 0;  ///< of a strip, along that axis
   Index strips = 0;
   Index patches = 0;  ///< in a strip
 };
 
-/// `copy_transposed`, where one side is a run of groups of `Width`. With that known, the compiler makes each of
-/// these loops into shuffles. False if neither side is.
+/// `copy_transposed`, where one side is a run of groups of `Width`. With that known, the compiler makes each
+/// of these loops into shuffles. False if neither side is.
 template <Index Width, class T>
-bool copy_interleaved(const T* __restrict from, Index from_stride, Index rows, Index columns, T* __restrict to, Index to_stride) {
+bool copy_interleaved(const T* __restrict from, Index from_stride, Index rows, Index columns,
+                      T* __restrict to, Index to_stride) {
   if (columns == Width && from_stride == Width) {
     for (Index i = 0; i < rows; ++i) {
       for (Index j = 0; j < Width; ++j) to[j * to_stride + i] = from[i * Width + j];
@@ -161,7 +164,8 @@ void copy_any(const Launch& launch, Range rows) {
         to += rest % walk.sizes[i] * target_strides[i];
         rest /= walk.sizes[i];
       }
-      copy_patch(from, walk.strides[0], bottom - top, std::min(t.width, walk.sizes[t.axis] - first), to, target_strides[t.axis]);
+      copy_patch(from, walk.strides[0], bottom - top, std::min(t.width, walk.sizes[t.axis] - first), to,
+                 target_strides[t.axis]);
     }
   });
 }

@@ -90,7 +90,9 @@ class Lookup {
   }
 
   /// How far into the table an index leads.
-  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const { return place_of(index, length_) * stride_; }
+  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const {
+    return place_of(index, length_) * stride_;
+  }
   /// Whether an index was out of range. It was taken as 0.
   [[nodiscard]] bool met_outlier() const { return met_outlier_; }
 
@@ -152,8 +154,8 @@ Work take_work(const Launch& launch) {
           .flops = 8.0 * static_cast<double>(picks.size())};
 }
 
-/// Operands: the table, the indices. Given a second result, it reports an index out of range, so that they need
-/// no pass of their own.
+/// Operands: the table, the indices. Given a second result, it reports an index out of range, so that they
+/// need no pass of their own.
 void take_picks(const Launch& launch, Range rows) {
   const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *launch.out[0].layout,
                       launch.attributes[0]);

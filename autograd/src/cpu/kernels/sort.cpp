@@ -69,7 +69,9 @@ void sort_all(Ranked* items, Ranked* spare, Index count, int bits, bool are_inte
   if (count < 128) return std::sort(items, items + count);
   const int lowest_bit = sort_by_upper_bits(items, spare, count, bits, are_integers);
   if (lowest_bit == 0) return;
-  const auto ties = [lowest_bit](const Ranked& a, const Ranked& b) { return (a.key ^ b.key) >> lowest_bit == 0; };
+  const auto ties = [lowest_bit](const Ranked& a, const Ranked& b) {
+    return (a.key ^ b.key) >> lowest_bit == 0;
+  };
   Ranked* const last = items + count;
   for (Ranked* first = items; (first = std::adjacent_find(first, last, ties)) != last;) {
     Ranked* const end = std::find_if(first, last, [&](const Ranked& item) { return !ties(*first, item); });

@@ -70,8 +70,8 @@ struct Band {
   Steps x_steps;
 };
 
-/// `count` picks from a table of `size` elements, whose indexed axis has `length` of them, `stride` apart. The
-/// steps go through the picks, with that axis left at 0 in the table.
+/// `count` picks from a table of `size` elements, whose indexed axis has `length` of them, `stride` apart.
+/// The steps go through the picks, with that axis left at 0 in the table.
 struct Lookup {
   static constexpr const char* name = "Lookup";
   const void* from;

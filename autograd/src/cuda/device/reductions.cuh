@@ -80,7 +80,8 @@ void window_sums(const Along& a) {
     const Index window = i / inner % a.blocks;
     const T* x = as<T>(a.x) + i / inner / a.blocks * length * inner + i % inner;
     T total = 0;
-    for (Index j = window * length / a.blocks; j * a.blocks < (window + 1) * length; ++j) total += x[j * inner];
+    for (Index j = window * length / a.blocks; j * a.blocks < (window + 1) * length; ++j)
+      total += x[j * inner];
     as<T>(a.out)[i] = total;
   });
 }
