@@ -78,6 +78,14 @@ LateWorker after_main;
 
 }  // namespace
 
+TEST_CASE("the heap stays small while large tensors keep changing their sizes", "[long]") {
+  const auto slope = grad([](const Tensor& x) { return sum(tanh(x * 2) * x); });
+  const Footprint before;
+  for (std::int64_t i = 0; i < 1500; ++i) (void)slope(ones({50'000 + i * i * 7919 % 500'000}));
+  CHECK(heap::resident_bytes() - before.resident < 70'000'000);
+  release_cached_memory();
+}
+
 TEST_CASE("memory stays flat over many steps and threads") {
   train_for_long(2'000);
   descend_for_long(5'000);

@@ -22,8 +22,24 @@ std::align_val_t alignment_for(std::size_t bytes) {
   return std::align_val_t{bytes >= 2 * huge_page ? huge_page : 64};
 }
 
+/// glibc cannot serve an aligned request from a freed block of the same size, so its heap would grow as sizes
+/// come and go. These blocks are aligned here instead, and the byte before each says by how much.
+bool is_aligned_by_hand([[maybe_unused]] std::size_t bytes) {
+#ifdef GRADTAPE_ADDRESS_SANITIZER
+  return false;  // so that it sees each block's true ends
+#else
+  return bytes >= 4096 && bytes < 2 * huge_page;
+#endif
+}
+
 void* try_to_allocate(std::size_t bytes) {
-  return bytes > largest_possible ? nullptr : ::operator new(bytes, alignment_for(bytes), std::nothrow);
+  if (bytes > largest_possible) return nullptr;
+  if (!is_aligned_by_hand(bytes)) return ::operator new(bytes, alignment_for(bytes), std::nothrow);
+  auto* start = static_cast<std::uint8_t*>(::operator new(bytes + 64, std::nothrow));
+  if (start == nullptr) return nullptr;
+  const auto skipped = static_cast<std::uint8_t>(64 - reinterpret_cast<std::uintptr_t>(start) % 64);
+  start[skipped - 1] = skipped;
+  return start + skipped;
 }
 
 /// `free` may keep a block's pages, and glibc seldom finds an aligned one of its own again. So a loop that
@@ -39,7 +55,9 @@ void drop_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes
 }  // namespace
 
 void Pool::free_block(void* block, std::size_t bytes) noexcept {
-  ::operator delete(block, alignment_for(bytes));
+  if (!is_aligned_by_hand(bytes)) return ::operator delete(block, alignment_for(bytes));
+  auto* data = static_cast<std::uint8_t*>(block);
+  ::operator delete(data - data[-1]);
 }
 
 void Pool::drop_workspace() noexcept {
