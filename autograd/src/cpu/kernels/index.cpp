@@ -89,34 +89,39 @@ class Lookup {
     }
   }
 
-  /// How far into the table an index leads.
-  [[nodiscard]] GRADTAPE_INLINE Index distance_to(Index index) const {
-    return place_of(index, length_) * stride_;
-  }
-  /// Whether an index was out of range. It was taken as 0.
+  /// Whether an index was out of range. The rest of its line was left out.
   [[nodiscard]] bool met_outlier() const { return met_outlier_; }
 
   /// Calls `f(place in the table, place among the picks)` for each pick of a line.
   template <class F>
-  GRADTAPE_INLINE void for_each_pick(const Line line, const Index* indices, F f) const {
-    const auto go = [&, length = length_ ](Places step, Index stride) __attribute__((always_inline)) {
-      Places at = line.first;
-#pragma GCC unroll 4
-      for (Index j = 0; j < line.count; ++j, at = at.moved(1, step))
-        f(at.table + place_of(indices[at.index], length) * stride, at.pick);
-    };
+  [[gnu::noinline]] void for_each_pick(const Line& line, const Index* indices, F f) const {
     constexpr Places along_a_row{0, 1, 1};
-    line.step == along_a_row&& stride_ == 1 ? go(along_a_row, 1) : go(line.step, stride_);
+    if (line.step == along_a_row && stride_ == 1)
+      return follow({line.first, along_a_row, line.count}, 1, indices, f);
+    follow(line, stride_, indices, f);
+  }
+
+  /// The same for the first pick alone.
+  template <class F>
+  GRADTAPE_INLINE void for_first_pick(const Line& line, const Index* indices, F f) const {
+    follow({line.first, {}, 1}, stride_, indices, f);
   }
 
  private:
-  /// A negative index counts from the end.
-  [[nodiscard]] GRADTAPE_INLINE Index place_of(Index index, Index length) const {
-    const Index place = index + (index >> 63 & length);
-    if (static_cast<std::uint64_t>(place) < static_cast<std::uint64_t>(length)) [[likely]]
-      return place;
-    met_outlier_ = true;
-    return 0;
+  template <class F>
+  GRADTAPE_INLINE void follow(const Line line, Index stride, const Index* indices, F f) const {
+    const Index length = length_;
+    Places at = line.first;
+#pragma GCC unroll 4
+    for (Index j = 0; j < line.count; ++j, at = at.moved(1, line.step)) {
+      const Index index = indices[at.index];
+      const Index place = index + (index >> 63 & length);  // a negative one counts from the end
+      if (static_cast<std::uint64_t>(place) >= static_cast<std::uint64_t>(length)) [[unlikely]] {
+        met_outlier_ = true;
+        return;
+      }
+      f(at.table + place * stride, at.pick);
+    }
   }
 
   [[nodiscard]] Places steps(int axis) const {
@@ -167,9 +172,10 @@ void take_picks(const Launch& launch, Range rows) {
       if (line.step.index != 0)
         return lookup.for_each_pick(
             line, indices, [=](Index from, Index to) { std::memcpy(picks + to, table + from, sizeof(T)); });
-      const T* from = table + line.first.table + lookup.distance_to(indices[line.first.index]);
-      if (line.step.pick == 1) return copy_run(from, line.step.table, line.count, picks + line.first.pick);
-      copy_runs(from, line.step.table, 1, line.count, picks + line.first.pick, line.step.pick);
+      lookup.for_first_pick(line, indices, [&](Index from, Index to) {
+        if (line.step.pick == 1) return copy_run(table + from, line.step.table, line.count, picks + to);
+        copy_runs(table + from, line.step.table, 1, line.count, picks + to, line.step.pick);
+      });
     });
   });
   if (lookup.met_outlier() && launch.out.size() > 1) report_outlier(launch);
@@ -260,9 +266,10 @@ class Scatter {
     lookup.for_each_line(range, [&](const Line line) {
       if (line.step.index != 0 || line.step.table != 1)
         return lookup.for_each_pick(line, indices, [=](Index to, Index from) { table[to] += picks[from]; });
-      const Index to = line.first.table + lookup.distance_to(indices[line.first.index]);
-      if (to < own.begin || to >= own.end) return;
-      for (Index j = 0; j < line.count; ++j) table[to + j] += picks[line.first.pick + j * line.step.pick];
+      lookup.for_first_pick(line, indices, [&](Index to, Index from) {
+        if (to < own.begin || to >= own.end) return;
+        for (Index j = 0; j < line.count; ++j) table[to + j] += picks[from + j * line.step.pick];
+      });
     });
   }
 
