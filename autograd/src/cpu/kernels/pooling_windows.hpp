@@ -38,6 +38,12 @@ template <class T, Index Side, class F>
   const F f = shared;  // which no store can then change
   Taps taps =
       Side == 0 ? first : Taps{{0, Side}, {0, Side}, first.origin, first.row_step, first.channels, Side};
+  // Many channels are read in memory's order. With few, what `f` works out for a piece serves the whole run.
+  if (taps.channels > 32) {
+    for (Index at = outputs.begin; at < outputs.end; at += taps.channels, taps.origin += step)
+      for_each_piece<T>(taps.channels, [&](auto piece) { f(piece)(taps, at); });
+    return;
+  }
   for_each_piece<T>(taps.channels, [&](auto piece) {
     const auto at_window = f(piece);
     taps.origin = first.origin;
@@ -59,8 +65,6 @@ void for_each_window(
   const auto inside = [](Index first, Index taps, Index size) {
     return Range{std::max<Index>(-first, 0), std::min(taps, size - first)};
   };
-  // A run goes through its pixels once for each piece of the channels, so they must stay in the L1 cache.
-  const Index longest_run = std::max<Index>(2048 / (step * w.down.taps), 1);
   const Index end_of_whole =
       std::min((w.width + w.across.padding - w.across.taps) / w.across.stride + 1, width);
   for (Index n = images.begin; n < images.end; ++n) {
@@ -77,7 +81,7 @@ void for_each_window(
                         channels,
                         w.across.taps};
         const bool is_whole = left >= 0 && left + w.across.taps <= w.width;
-        count = is_whole ? std::min(end_of_whole - j, longest_run) : 1;
+        count = is_whole ? end_of_whole - j : 1;
         const Index at = ((n * height + i) * width + j) * channels;
         const Range outputs{at, at + count * channels};
         const bool is_square =
