@@ -25,16 +25,6 @@ Tensor one_number(Tensor figure, const std::string& name) {
                   layer, fitting_loss));
 }
 
-/// The losses that take logits do not check their targets, since those might be pending. A batch's
-/// never are, so here the check is free to read them.
-void check_targets(const Loss& loss, const Tensor& logits, const Tensor& y) {
-  const bool rows_of_probabilities =
-      loss.target<SoftmaxCrossEntropy>() != nullptr && y.shape() == logits.shape() && is_floating(y.dtype());
-  if (rows_of_probabilities || loss.target<SigmoidCrossEntropy>() != nullptr) {
-    (void)checks::within(y, {"NeuralNetwork: a target of cross-entropy", 0, 1});
-  }
-}
-
 }  // namespace
 
 Objective::Objective(const char* call, const Module& network, const Loss& loss, const Metrics& metrics)
@@ -50,35 +40,46 @@ Objective::Objective(const char* call, const Module& network, const Loss& loss, 
     }
     names_.push_back(name);
   }
-  if (const auto* classes = loss.target<SoftmaxCrossEntropy>()) class_options_ = &classes->options;
+  if (const auto* classes = loss.target<SoftmaxCrossEntropy>()) {
+    kind_ = Kind::softmax_logits;
+    class_options_ = &classes->options;
+  }
   if (const auto* classes = loss.target<CrossEntropy>()) {
+    kind_ = Kind::softmax_probabilities;
     class_options_ = &classes->options;
     loss_of_logits_ = SoftmaxCrossEntropy(classes->options);
   }
-  if (const auto* binary = loss.target<BinaryCrossEntropy>())
+  if (const auto* binary = loss.target<BinaryCrossEntropy>()) {
+    kind_ = Kind::sigmoid_probabilities;
     loss_of_logits_ = SigmoidCrossEntropy(binary->options);
+  }
+  if (loss.target<SigmoidCrossEntropy>() != nullptr) kind_ = Kind::sigmoid_logits;
 }
 
 /// A last `Sigmoid` or `Softmax` is folded into a loss that takes its probabilities.
 Tensor Objective::loss_of(const Ending& ending, const Tensor& y) const {
   bool folds = false;
   if (ending.layer == Ending::Layer::sigmoid) {
-    if (loss_.target<SigmoidCrossEntropy>() != nullptr) refuse_probabilities("Sigmoid", "BinaryCrossEntropy");
-    folds = loss_.target<BinaryCrossEntropy>() != nullptr;
+    if (kind_ == Kind::sigmoid_logits) refuse_probabilities("Sigmoid", "BinaryCrossEntropy");
+    folds = kind_ == Kind::sigmoid_probabilities;
   } else if (ending.layer == Ending::Layer::softmax) {
-    if (loss_.target<SoftmaxCrossEntropy>() != nullptr) refuse_probabilities("Softmax", "CrossEntropy");
-    folds = loss_.target<CrossEntropy>() != nullptr &&
+    if (kind_ == Kind::softmax_logits) refuse_probabilities("Softmax", "CrossEntropy");
+    folds = kind_ == Kind::softmax_probabilities &&
             (ending.axis == -1 || ending.axis == ending.logits.ndim() - 1);
   }
-  const Loss& loss = folds ? loss_of_logits_ : loss_;
   const Tensor& prediction = folds ? ending.logits : ending.output;
-  check_targets(loss, prediction, y);
-  return loss(prediction, y);
+  // The losses that take logits do not check their targets, since those might be pending. A batch's
+  // never are, so here the check is free to read them.
+  const bool are_binary = kind_ == (folds ? Kind::sigmoid_probabilities : Kind::sigmoid_logits);
+  const bool are_classes = kind_ == (folds ? Kind::softmax_probabilities : Kind::softmax_logits);
+  if (are_binary || (are_classes && y.shape() == prediction.shape() && is_floating(y.dtype())))
+    (void)checks::within(y, {"NeuralNetwork: a target of cross-entropy", 0, 1});
+  return (folds ? loss_of_logits_ : loss_)(prediction, y);
 }
 
 Figure Objective::measure(const Metric& metric, const Tensor& output, const Tensor& y) const {
   Tensor prediction = stop_gradient(output);
-  if (metric.takes_probabilities && loss_.target<SigmoidCrossEntropy>() != nullptr) {
+  if (metric.takes_probabilities && kind_ == Kind::sigmoid_logits) {
     prediction = sigmoid(prediction);
   }
   if (!metric.counted) return {one_number(metric.mean(prediction, y), metric.name)};

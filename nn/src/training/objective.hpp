@@ -24,12 +24,22 @@ class Objective {
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
 
  private:
+  /// What the loss takes, if it is a cross-entropy.
+  enum class Kind : std::uint8_t {
+    other,
+    sigmoid_logits,
+    sigmoid_probabilities,
+    softmax_logits,
+    softmax_probabilities
+  };
+
   [[nodiscard]] Tensor loss_of(const Ending& ending, const Tensor& y) const;
   [[nodiscard]] Figure measure(const Metric& metric, const Tensor& output, const Tensor& y) const;
 
   const Module& network_;
   const Loss& loss_;
   const Metrics& metrics_;
+  Kind kind_ = Kind::other;
   std::vector<std::string> names_{"loss"};
   const ClassOptions* class_options_ = nullptr;  // if the loss is a cross-entropy over classes
   Loss loss_of_logits_;                          // the same loss, if it takes probabilities
