@@ -41,9 +41,21 @@ struct SideBySide {
   static constexpr Index most_rows = 2048 / sizeof(T);
   using Each = std::array<Vec<T>, most_rows / lanes<T>>;
 
+  /// It fetches ahead, since the processor can follow only a few runs at a time.
   template <bool IsTail>
-  struct Step : Piece<T, IsTail> {
+  struct Step {
+    GRADTAPE_INLINE Vec<T> operator()(const T* x, auto... rest) const {
+      __builtin_prefetch(x + piece.start + ahead);
+      return piece(x, rest...);
+    }
+    GRADTAPE_INLINE void store(T* out, Vec<T> values) const {
+      __builtin_prefetch(out + piece.start + ahead, 1);
+      piece.store(out, values);
+    }
+
+    Piece<T, IsTail> piece;
     Index vector;  ///< of an `Each`
+    Index ahead;
   };
 
   template <class Term, class Combine>
@@ -58,8 +70,9 @@ struct SideBySide {
     const Index whole = count / lanes<T>;
     const Index rest = count % lanes<T>;
     for (Index start = 0, end = length * stride; start < end; start += stride) {
-      for (Index v = 0; v < whole; ++v) f(Step<false>{{start + v * lanes<T>, lanes<T>}, v});
-      if (rest != 0) f(Step<true>{{start + whole * lanes<T>, rest}, whole});
+      const Index ahead = length > 8 && start + 2 * stride < end ? 2 * stride : 0;
+      for (Index v = 0; v < whole; ++v) f(Step<false>{{start + v * lanes<T>, lanes<T>}, v, ahead});
+      if (rest != 0) f(Step<true>{{start + whole * lanes<T>, rest}, whole, ahead});
     }
   }
   template <class F>
@@ -92,7 +105,7 @@ template <class T, class Rows>
 GRADTAPE_INLINE auto softmax_total(Rows rows, const T* x, const typename Rows::Each& shift,
                                    std::type_identity_t<T*> exponentials = nullptr) {
   return sum_along<T>(rows, [&](auto piece) {
-    const Vec<T> e = exp_of_negative(piece(x, -infinity<T>) - rows.own(shift, piece));
+    const Vec<T> e = exp_of_negative(piece(x, Vec<T>(-infinity<T>)) - rows.own(shift, piece));
     if (exponentials != nullptr) piece.store(exponentials, e);
     return e;
   });
