@@ -226,6 +226,8 @@ void run_pooled_gradient(const Launch& launch, Range images) {
         const Vec<T> incoming = piece(grad + at);
         const Vec<T> winner = piece(winners + at);
         taps.for_each([&](Index offset, Index tap) {
+          // The processor does not foresee reads that take turns among rows.
+          __builtin_prefetch(x + offset + piece.start + 1024);
           const Vec<T> share = only_where(winner == tap, incoming);
           piece.store(out + offset, writes_once ? pull(piece(x + offset), share)
                                                 : multiply_add(share, pull.scale, piece(out + offset)));
