@@ -153,10 +153,11 @@ void report_outlier(const Launch& launch) {
 Work take_work(const Launch& launch) {
   const View& picks = launch.out[0];
   const Lookup lookup(*launch.in[0].layout, *launch.in[1].layout, *picks.layout, launch.attributes[0]);
+  const bool moves_rows = lookup.has_one_index_a_line();
   return {.rows = picks.size(),
           .grain = 64,
-          .row_outputs = lookup.has_one_index_a_line(),
-          .flops = 8.0 * static_cast<double>(picks.size())};
+          .row_outputs = moves_rows,
+          .flops = (moves_rows ? 8 : 24) * static_cast<double>(picks.size())};
 }
 
 /// Operands: the table, the indices. Given a second result, it reports an index out of range, so that they
