@@ -131,6 +131,9 @@ TEST_CASE("the ops behind layers refuse bad shapes and settings") {
   const RecurrentWeights weights{ones({8, 3}), ones({8, 2})};
   CHECK_ERROR(lstm(ones({1, 2, 4}), weights), "lstm: for an input of [1, 2, 4]");
   CHECK_ERROR(gru(ones({1, 2, 3}), weights), "gru:");
+  const Tensor tokens = full({2, 9}, 4, DType::int64);
+  CHECK_ERROR(lstm(tokens, weights, {}, {}, {.embedding = ones({5, 7})}), "for an embedding of [5, 7]");
+  CHECK_ERROR(lstm(tokens, weights, {}, {}, {.embedding = ones({4, 3})}), "lstm: index 4");
   CHECK_ERROR(lstm(ones({1, 2, 3}), weights, ones({2, 2})), "must be [1, 2]");
   CHECK_ERROR(lstm(ones({1, 2, 3}), weights, {}, {}, {.lengths = tensor({3}, DType::int64)}), "3");
 }

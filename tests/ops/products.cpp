@@ -39,7 +39,7 @@ TEST_CASE("a large product is exact on whole numbers, whichever way its operands
 }
 
 TEST_CASE("a convolution with many channels, and its gradients, are sums of matrix products") {
-  const std::int64_t outputs = GENERATE(130, 512);  // threads divide the images, or the channels
+  const std::int64_t outputs = GENERATE(1, 3, 130, 512);  // by dot products, by images, by channels
   const Tensors operands{whole_numbers({2, 83, 3, 4}, DType::float32, 1),
                          whole_numbers({outputs, 83, 3, 3}, DType::float32, 2)};
   const MultiFunction by_kernel = [](const Tensors& x) {

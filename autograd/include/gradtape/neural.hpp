@@ -53,9 +53,9 @@ struct Convolution {
 ///
 ///     conv2d(randn({8, 3, 8, 8}), randn({16, 3, 3, 3}), {}, {.stride = 2, .padding = 1});  // [8, 16, 4, 4]
 ///
-/// In float32 on the CPU, 3 × 3 kernels between 16 channels or more may go by Winograd's algorithm. It is as
-/// accurate, but mixes the taps of a window: one that is 0 can add a rounding error, and an infinity in the
-/// window can give a NaN. float64 always takes the plain sums.
+/// In float32 on the CPU, 3 × 3 kernels between 16 channels or more may go by Winograd's algorithm, which
+/// mixes the taps of a window: they share their rounding errors, and an infinity can give a NaN. float64
+/// always takes the plain sums.
 [[nodiscard]] Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                             const Convolution& options = {});
 /// The transpose of `conv2d`, with `weight` [in, out / groups, kernel height, kernel width].

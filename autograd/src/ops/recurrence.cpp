@@ -171,6 +171,10 @@ RecurrentResult recur(const Op& op, const Tensor& given_input, const RecurrentWe
       fail("{}: for an input of {}, the {} must be {}, got {}", op.name, given_input.shape(), noun, shape,
            given.shape());
   };
+  if (options.embedding.defined() && w.input.defined() && w.input.shape() != Shape{gates, x.shape(-1)}) {
+    fail("{}: for an embedding of {}, the input weight must be {}, got {}", op.name,
+         options.embedding.shape(), Shape{gates, x.shape(-1)}, w.input.shape());
+  }
   check("input weight", w.input, {gates, x.shape(-1)});
   check("hidden weight", w.hidden, {gates, state[1]});
   check("input bias", w.input_bias, {gates});

@@ -26,7 +26,9 @@ class Convolver {
         outputs_(launch.out[0].shape(1)),
         depthwise_(is_depthwise(window_.groups, band_.channels, outputs_)),
         by_channels_(!depthwise_ && !has_one_channel() && goes_by_channels(launch)),
-        columns_{0, outputs_ / window_.groups} {}
+        columns_{0, outputs_ / window_.groups},
+        filters_(scratch_.take<T>(
+            has_few_outputs() ? outputs_ / window_.groups * window_.taps() * band_.channels : 0)) {}
 
   /// With enough images a row is one of them, so that it can be chained. Otherwise it is a row of one.
   [[nodiscard]] Index rows_per_row() const { return launch_.out[0].shape(0) >= 8 ? band_.height : 1; }
@@ -39,7 +41,7 @@ class Convolver {
                     .stint = by_images ? std::max<Index>(band_.most_rows / band_.height, 1) : 1,
                     .row_inputs = by_images && has_images_in_order(*launch_.in[0].layout) ? 1U : 0U,
                     .row_outputs = true,
-                    .fetches = !depthwise_ && !has_one_channel(),
+                    .fetches = !depthwise_ && !has_one_channel() && !has_few_outputs(),
                     .flops = 2.0 * static_cast<double>(larger_side.size()) *
                              static_cast<double>(other_channels * window_.taps()),
                     .scratch = scratch_.bytes()};
@@ -51,6 +53,7 @@ class Convolver {
       columns_ = {range.begin * tile_columns<T>, range.end * tile_columns<T>};
       range = {0, launch_.out[0].shape(0) * band_.height / rows_per_row()};
     }
+    if (has_few_outputs()) turn_filters();
     const Index end = range.end * rows_per_row();
     for (Index first = range.begin * rows_per_row(); first < end; first += band_.most_rows) {
       const Range rows{first, std::min(first + band_.most_rows, end)};
@@ -130,6 +133,8 @@ class Convolver {
     }
     if (depthwise_)
       multiply_channels(pixels, {segments_, count});
+    else if (has_few_outputs())
+      take_dots(pixels, {segments_, count}, inputs * joined);
     else
       multiply_groups(pixels, {segments_, count}, inputs * joined);
   }
@@ -153,6 +158,48 @@ class Convolver {
           panel.accumulate = first > 0;
           multiply_panel(panel);
         }
+      }
+    }
+  }
+
+  /// A vector of so few outputs would be mostly empty, so vectors run along the inputs instead.
+  [[nodiscard]] bool has_few_outputs() const {
+    return 4 * outputs_ <= lanes<T> * window_.groups && band_.channels >= lanes<T> * window_.groups;
+  }
+
+  /// Makes `filters_` [outputs, taps, inputs].
+  void turn_filters() const {
+    const Index outputs = outputs_ / window_.groups;
+    const Index depth = window_.taps() * band_.channels / window_.groups;
+    for (Index group = 0; group < window_.groups; ++group) {
+      copy_transposed(launch_.in[1].as<T>() + group * packed_width(outputs) * depth, lanes<T>, depth, outputs,
+                      filters_ + group * outputs * depth, depth);
+    }
+  }
+
+  [[gnu::flatten]] void take_dots(Index pixels, std::span<const Segment> segments, Index depth) const {
+    constexpr Index at_once = 8;
+    const Index inputs = band_.channels / window_.groups;
+    for (Index first = 0; first < pixels; first += at_once) {
+      std::array<Place, at_once> places;  // NOLINT(*-member-init)
+      for (Index k = 0; k < at_once; ++k) places[k] = places_[std::min(first + k, pixels - 1)];
+      for (Index output = 0; output < outputs_; ++output) {
+        const T* x = band_.pixels + output / (outputs_ / window_.groups) * inputs;
+        const T* filter = filters_ + output * window_.taps() * inputs;
+        std::array<Vec<T>, at_once> sums;  // NOLINT(*-member-init)
+        sums.fill(0);
+        for (const Segment segment : segments) {
+          for_each_piece<T>(depth, [&](auto piece) {
+            const Vec<T> weights = piece(filter + segment.b);
+#pragma GCC unroll 8
+            for (Index k = 0; k < at_once; ++k)
+              sums[k] = multiply_add(piece(x + segment.a + places[k].a), weights, sums[k]);
+          });
+        }
+        const T bias = launch_.in[2].present() ? launch_.in[2].as<T>()[output] : 0;
+#pragma GCC unroll 8
+        for (Index k = 0; k < at_once; ++k)
+          launch_.out[0].as<T>()[places[k].c + output] = sum_lanes(sums[k]) + bias;
       }
     }
   }
@@ -187,6 +234,7 @@ class Convolver {
   bool depthwise_;
   bool by_channels_;
   Range columns_;  ///< the outputs of each group that this call computes
+  T* filters_;
 };
 
 template <bool IsTransposed>
