@@ -2,6 +2,8 @@
 
 // The ways to combine elements, and the loop that combines consecutive ones.
 
+#include <algorithm>
+
 #include "cpu/kernels/vec.hpp"
 
 namespace gradtape::detail::cpu {
@@ -37,7 +39,8 @@ GRADTAPE_INLINE Vec<T> load_terms(const T* x, Part... part) {
   return elements;
 }
 
-/// Consecutive elements, in four independent vectors to hide the latency of each addition.
+/// Consecutive elements, in four independent vectors to hide the latency of each addition. Each takes at most
+/// 32 terms in a row, so that narrow vectors are as accurate as wide ones.
 template <class Combine, class T>
 GRADTAPE_INLINE T reduce_run(const T* x, Index count) {
   constexpr Index width = lanes<T>;
@@ -45,12 +48,12 @@ GRADTAPE_INLINE T reduce_run(const T* x, Index count) {
   const Vec<T> identity = Combine::template identity<T>;
   Vec<T> total = identity;
   Index i = 0;
-  if (count >= 4 * width) {
+  while (i + 4 * width <= count) {
     std::array<Vec<T>, 4> totals{identity, identity, identity, identity};
-    for (; i + 4 * width <= count; i += 4 * width) {
+    for (const Index end = std::min(count, i + 128 * width); i + 4 * width <= end; i += 4 * width) {
       for (Index k = 0; k < 4; ++k) totals[k] = combine(totals[k], load_terms<Combine>(x + i + k * width));
     }
-    total = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
+    total = combine(total, combine(combine(totals[0], totals[1]), combine(totals[2], totals[3])));
   }
   for (; i + width <= count; i += width) total = combine(total, load_terms<Combine>(x + i));
   if (i < count) total = combine(total, load_terms<Combine>(x + i, count - i, identity));
