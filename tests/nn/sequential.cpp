@@ -55,6 +55,17 @@ TEMPLATE_TEST_CASE("a recurrent layer looks its gates up, leaving padding and un
   check_acts_as_its_layers(model, astype(randint(0, 4, {2, 3}), DType::uint8));
 }
 
+TEST_CASE("the shortcuts are taken") {
+  const auto program_of = [](const nn::Sequential& model, const Tensor& x) {
+    for (int call = 0; call < 2; ++call) compile([&] { return model(x); })();
+    return last_program_text();
+  };
+  const nn::Sequential images(nn::BatchNorm(3), nn::ReLU(), nn::MaxPool2d(2));
+  CHECK(program_of(images, randn({4, 3, 8, 8})).find("signed_max_pool2d") != std::string::npos);
+  const nn::Sequential text(nn::Embedding(9, 8), nn::LSTM(8, 4));
+  CHECK(program_of(text, randint(0, 9, {4, 8})).find("= take") == std::string::npos);
+}
+
 TEST_CASE("layers that would run together are still named in errors") {
   const nn::Sequential images(nn::BatchNorm(3), nn::ReLU(), nn::MaxPool2d(4));
   CHECK_ERROR(images(zeros({2, 3, 2, 2})), "layer 2 (MaxPool2d)");

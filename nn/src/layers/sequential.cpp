@@ -12,14 +12,21 @@ Tensor Sequential::forward_first(const Tensor& x, std::int64_t count) const {
   }
   const auto end = (count < 0 ? children().end() : children().begin()) + count;
   Tensor y = x;
-  for (auto child = children().begin(); child != end;) {
-    const auto ahead = [&](int i) { return i < end - child ? child[i].module.get() : nullptr; };
-    Shortcuts::Taken taken = Shortcuts::take({ahead(0), ahead(1), ahead(2)}, y);
-    y = taken.layers == 0 ? (*child->module)(y) : std::move(taken.output);
-    child += std::max(taken.layers, 1);
+  for (auto child = children().begin(); child != end; ++child) {
+    if (may_have_shortcuts_) {
+      const auto ahead = [&](int i) { return i < end - child ? child[i].module.get() : nullptr; };
+      if (Shortcuts::Taken taken = Shortcuts::take({ahead(0), ahead(1), ahead(2)}, y); taken.layers != 0) {
+        y = std::move(taken.output);
+        child += taken.layers - 1;
+        continue;
+      }
+    }
+    y = (*child->module)(y);
   }
   return y;
 }
+
+void Sequential::note(const Module& added) { may_have_shortcuts_ |= Shortcuts::may_end_with(added); }
 
 Module& Sequential::layer(std::int64_t index) const {
   if (index < -size() || index >= size()) {

@@ -21,6 +21,11 @@ const Layer* exactly(const Module* layer) {
 
 }  // namespace
 
+bool Shortcuts::may_end_with(const Module& layer) {
+  return exactly<MaxPool2d>(&layer) != nullptr || exactly<LSTM>(&layer) != nullptr ||
+         exactly<GRU>(&layer) != nullptr;
+}
+
 Shortcuts::Taken Shortcuts::take(const Layers& layers, const Tensor& x) {
   if (layers[1] == nullptr || !x.defined()) return {};
   const bool are_indices = !is_floating(x.dtype());

@@ -14,6 +14,7 @@ struct Shortcuts {
     int layers = 0;  ///< 0 if there is no shortcut
   };
 
+  static bool may_end_with(const Module& layer);
   static Taken take(const Layers& layers, const Tensor& x);
 
  private:

@@ -29,7 +29,9 @@ class Sequential : public Module {
   /// The same, under a name of your own.
   template <class M>
   auto& add(std::string name, M layer) {
-    return Module::add(std::move(name), std::move(layer));
+    auto& added = Module::add(std::move(name), std::move(layer));
+    note(added);
+    return added;
   }
 
   [[nodiscard]] Tensor forward(const Tensor& x) const override;
@@ -43,6 +45,10 @@ class Sequential : public Module {
 
  private:
   [[nodiscard]] Module& layer(std::int64_t index) const;
+  void note(const Module& added);
+  void note(const Parameter& /*added*/) {}
+
+  bool may_have_shortcuts_ = false;
 };
 
 }  // namespace gradtape::nn
