@@ -33,7 +33,8 @@ class Backoff {
   [[nodiscard]] bool is_resting(Clock::time_point now) const { return now < resting_until_; }
 
   void observe(Clock::duration worked, Clock::duration waited, Clock::time_point now) {
-    if (waited < 1ms || waited < 2 * worked) return;
+    // A program that has begun with a team ends with it, and its later waits are no news.
+    if (waited < 1ms || waited < 2 * worked || is_resting(now)) return;
     // Time lost to stragglers is forgiven at a tenth of the time that passes.
     debt_ = std::max<Clock::duration>(debt_ - (now - last_sign_) / 10, 0ms) + waited;
     last_sign_ = now;
@@ -114,8 +115,9 @@ void Barrier::wait(int thread, int threads) {
   const Clock::time_point arrived = Clock::now();
   Clock::time_point now = arrived;
   for (; !is_open(); now = Clock::now()) {
-    // By now the straggler may well be waiting for a core.
-    if (now - arrived > 200us) std::this_thread::yield();
+    // By now the straggler may well be waiting for this core. Unlike a yield, a sleep is sure to give it up,
+    // and may end on another.
+    if (now - arrived > 500us) std::this_thread::sleep_for(20us);
   }
   if (thread != 0) return;
   backoff.observe(arrived - working_since, now - arrived, now);
