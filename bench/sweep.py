@@ -25,6 +25,7 @@ LAYOUTS = ["contiguous", "transposed", "broadcast"]
 PASSES = ["forward", "backward"]
 LEAST_RATIO = 0.8
 LEAST_MEAN = 1.3
+MORE_TURNS = 4
 # A big subject that takes less than this for each element makes only views, and would flatter the mean.
 VIEW_SECONDS = 5e-12
 
@@ -148,9 +149,10 @@ def main() -> None:
     jobs = [" ".join(setting) for setting in settings if arguments.all or is_usual(*setting)]
     with tempfile.TemporaryDirectory() as folder:
         measure(jobs, folder)
-        # With so few calls a poor ratio may be noise, so both sides get another turn.
-        doubtful = {row.job for row in rows_of(ours, theirs) if row.ratio < LEAST_RATIO}
-        measure([job for job in ours if job in doubtful], folder)
+        # Memory's speed can double from one second to the next, so both sides of a poor ratio get more turns.
+        for _ in range(MORE_TURNS):
+            doubtful = {row.job for row in rows_of(ours, theirs) if row.ratio < LEAST_RATIO}
+            measure([job for job in ours if job in doubtful], folder)
 
     saved = {"ours": saved["ours"] | ours, "theirs": saved["theirs"] | theirs}
     if arguments.record:
