@@ -18,7 +18,7 @@ target_link_libraries(gradtape_testing
 
 # These run on the best kernels that the machine has, like the rest, and again on each older set,
 # less the tests tagged [one-set].
-set(labels_for_every_set ops)
+set(labels_for_every_set core ops)
 set(older_sets "")
 if(GRADTAPE_DISPATCH AND EXISTS /proc/cpuinfo)
   file(STRINGS /proc/cpuinfo cpu_flags REGEX "^flags" LIMIT_COUNT 1)
