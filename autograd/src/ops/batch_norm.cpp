@@ -68,10 +68,9 @@ Tensor give_channel_sums(const Reverse& r, const Array& values, const Array& gra
 }
 
 void define_batch_norm(const Call& call) {
-  const int rank = call.layout(0).rank();
-  Shape vector_shape{-1};
-  while (vector_shape.size() < rank - 1) vector_shape.push_back(1);
-  const BatchNormalized result = normalize(call, axes_in_order(rank).without(1), vector_shape);
+  const Shape& shape = call.layout(0).shape;
+  const BatchNormalized result =
+      normalize(call, axes_in_order(shape.size()).without(1), channel_vector_shape(shape));
   call.out[normalized_out] = result.output;
   call.out[mean_out] = flatten(result.mean);
   call.out[variance_out] = flatten(result.variance);

@@ -25,10 +25,8 @@ void group_norm_by_rows(const Call& call) {
   const Shape shape = call.layout(0).shape;
   const Index groups = call.attributes[0];
   const Tensor rows = reshape(call.in[0], {shape[0], groups, shape.without(0).elements() / groups});
-  Shape per_channel{shape[1]};
-  while (per_channel.size() < shape.size() - 1) per_channel.push_back(1);
   const Tensor y = reshape(layer_norm(rows, {}, {}, epsilon_among(call.attributes)), shape);
-  const auto vector = [&](int i) { return reshape(call.in[i], per_channel); };
+  const auto vector = [&](int i) { return reshape(call.in[i], channel_vector_shape(shape)); };
   if (call.in[2].defined())
     call.out[0] = call.in[1].defined() ? multiply_add(y, vector(1), vector(2)) : y + vector(2);
   else

@@ -11,6 +11,13 @@ namespace gradtape::detail {
 
 inline double epsilon_among(const Attributes& attributes) { return attributes.real(attributes.size() - 1); }
 
+/// The shape in which a vector with an element for each channel broadcasts against [batch, channels, ...].
+inline Shape channel_vector_shape(const Shape& x) {
+  Shape shape{x[1]};
+  while (shape.size() < x.size() - 1) shape.push_back(1);
+  return shape;
+}
+
 /// The definition of both: normalises over `axes`, and scales and shifts by vectors seen in `vector_shape`.
 BatchNormalized normalize(const Call& call, const Shape& axes, const Shape& vector_shape);
 
