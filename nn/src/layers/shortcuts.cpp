@@ -60,7 +60,8 @@ Shortcuts::Taken Shortcuts::look_up_gates(const Layers& layers, const Tensor& in
   if (embedding == nullptr || recurrent == nullptr) return {};
   const Shape shape = embedding->weight.shape();
   if (shape[0] > indices.size()) return {};
-  const Tensor table = embedding->without_padding_gradient(embedding->weight, arange(shape[0]));
+  Tensor table = embedding->weight;
+  if (embedding->options_.padding_index) table = embedding->without_padding_gradient(table, arange(shape[0]));
   return {recurrent->run(indices, {}, {}, nullptr, table), 2};
 }
 
