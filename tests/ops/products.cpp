@@ -19,7 +19,7 @@ Tensor applied(const Tensor& matrix, const Tensor& vector) {
 
 TEST_CASE("a large product is exact on whole numbers, whichever way its operands lie") {
   const Shape sizes = GENERATE(Shape{61, 530, 523}, Shape{1030, 70, 300}, Shape{259, 40, 1027},
-                               Shape{37, 700, 3}, Shape{7, 300, 1025});
+                               Shape{37, 700, 3}, Shape{7, 300, 1025}, Shape{521, 517, 515});
   const DType dtype = GENERATE(DType::float32, DType::float64);
   const auto matrix = [&](std::int64_t rows, std::int64_t columns, bool is_transposed, int seed) {
     return is_transposed ? transpose(whole_numbers({columns, rows}, dtype, seed))

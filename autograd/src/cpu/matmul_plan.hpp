@@ -19,6 +19,13 @@ inline bool are_far_apart(Index stride_bytes, Index count, Index panel_bytes) {
   return bytes > (panel_bytes > 64 ? 4095 : 128) && bytes * count > 32768;
 }
 
+/// Whether B is worth a copy, where its rows are consecutive and `m` rows of A pass by it: if they are far
+/// apart, or if it is large and each vector of it lies across two cache lines.
+inline bool is_slow_in_place(Index row_bytes, Index depth, Index m, Index panel_bytes) {
+  if (m >= 192 && row_bytes % 64 != 0 && row_bytes > 256 && row_bytes * depth > 256 << 10) return true;
+  return m > 12 && are_far_apart(row_bytes, std::min<Index>(depth, 256), panel_bytes);
+}
+
 /// A product `op(a) · op(b)` over the last two axes. The first two attributes say which are transposed.
 struct MatmulPlan {
   MatmulPlan(const Layout& a, const Layout& b, const Attributes& transposed)
@@ -42,7 +49,7 @@ struct MatmulPlan {
   /// it: if it stays in each core's cache, or if that lets a large weight's gradient be used as it is made.
   [[nodiscard]] bool shares_packed_b(Index panel_bytes) const {
     const bool is_awkward =
-        (b_column != 1 && n > 1) || (m > 12 && are_far_apart(b_row * element_bytes, k, panel_bytes));
+        (b_column != 1 && n > 1) || is_slow_in_place(b_row * element_bytes, k, m, panel_bytes);
     const bool is_near = k * n * element_bytes <= (is_weight_gradient() ? 4 << 20 : 256 << 10);
     return is_awkward && is_near && 4 * m >= n && !is_tiny() && !is_dots();
   }

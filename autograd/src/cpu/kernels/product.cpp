@@ -15,15 +15,17 @@ constexpr Index block_columns = 1024 / static_cast<Index>(sizeof(T));
 
 static_assert(block_depth * (block_rows + block_columns<double>)*sizeof(double) <= most_product_scratch);
 
+/// Whether a matrix outgrows a core's own cache.
 template <class T>
-bool is_scattered(Index stride, Index depth) {
-  return are_far_apart(stride * static_cast<Index>(sizeof(T)), std::min(depth, block_depth),
-                       tile_columns<std::byte>);
+bool is_large(Index rows, Index columns) {
+  return rows * columns * Index{sizeof(T)} >= 1 << 20;
 }
 
 template <class T>
 bool packs_a(const MatrixProduct<T>& p) {
-  return p.a.row == 1 && p.n > 2 * tile_columns<T> && is_scattered<T>(p.a.column, p.k);
+  return p.a.row == 1 && p.n > 2 * tile_columns<T> &&
+         (is_large<T>(p.m, p.k) ||
+          are_far_apart(p.a.column * Index{sizeof(T)}, std::min(p.k, block_depth), tile_columns<std::byte>));
 }
 
 struct BlockSize {
@@ -33,6 +35,7 @@ struct BlockSize {
 
 template <class T>
 BlockSize block_size(const MatrixProduct<T>& p) {
+  if (p.has_few_rows) return {block_depth / 2, p.n};
   if (p.k <= block_depth) return {block_depth, block_columns<T>};
   // Wide panels need not fit in L1. So where both operands run along the depth, they are read in whole runs.
   if (64 < tile_columns<std::byte> && p.k <= 4 * block_depth && p.a.column == 1 && p.b.row == 1)
@@ -46,16 +49,31 @@ Index packed_b_size(const MatrixProduct<T>& p) {
   return std::min(p.k * std::min(round_up(p.n, lanes<T>), block_columns<T>), block_depth * block_columns<T>);
 }
 
+/// The block of A that starts at row `top`, unless A is small enough to be in the cache.
+template <class T>
+Upcoming rows_to_fetch(const MatrixProduct<T>& p, Index top, Range depths) {
+  constexpr Index size = sizeof(T);
+  if (top >= p.m || !is_large<T>(p.m, p.k)) return {};
+  const Index rows = std::min(block_rows, p.m - top);
+  const Index depth = depths.end - depths.begin;
+  const auto* start = reinterpret_cast<const std::byte*>(p.a.at(top, depths.begin).data);
+  if (p.a.column == 1) return {start, depth * size, p.a.row * size, rows, nullptr};
+  // Each run then goes down the depth, one line wide.
+  return {start, depth * p.a.column * size, 64, p.a.row == 1 ? round_up(rows * size / 64 + 1, 2) : 0,
+          nullptr};
+}
+
 /// Part of the depth, for part of the columns. `packed_b` is that part of B, if it was copied.
 template <class T>
 void multiply_block(const MatrixProduct<T>& p, Range depths, Range columns, T* packed_a, const T* packed_b,
-                    Upcoming upcoming) {
+                    Upcoming next_b) {
   const Index k = depths.begin;
   const Index depth = depths.end - k;
   for (Index top = 0, rows = 0; top < p.m; top += rows) {
     // A last few rows would be slow by themselves.
     rows = p.m - top <= block_rows ? p.m - top : std::min(block_rows, round_up((p.m - top) / 2, tile_rows));
     if (packed_a != nullptr) copy_padded(p.a.at(top, k).transposed(), depth, rows, packed_a, block_rows);
+    Upcoming next_a = rows_to_fetch(p, top + rows, depths);
     for (Index j = columns.begin; j < columns.end; j += tile_columns<T>) {
       const Index width = panel_width<T>(p.n - j);
       const T* b = p.b_is_packed ? p.b.data + j * p.k + k * width : p.b.at(k, j).data;
@@ -71,7 +89,10 @@ void multiply_block(const MatrixProduct<T>& p, Range depths, Range columns, T* p
                               .depth = depth,
                               .bias = p.bias == nullptr ? nullptr : p.bias + j,
                               .accumulate = p.accumulate || k > 0,
-                              .upcoming = upcoming.runs > 0 ? &upcoming : p.upcoming});
+                              .upcoming = next_b.runs > 1   ? &next_b
+                                          : next_a.runs > 1 ? &next_a
+                                                            : p.upcoming,
+                              .fetches_c = is_large<T>(p.m, p.c_row)});
     }
   }
 }
@@ -80,7 +101,7 @@ void multiply_block(const MatrixProduct<T>& p, Range depths, Range columns, T* p
 template <class T>
 Upcoming block_to_fetch(const MatrixProduct<T>& p, Index k, Index left, BlockSize block) {
   constexpr Index size = sizeof(T);
-  if (p.b_is_packed || left >= p.n || p.k * p.n * size < 1 << 20) return {};
+  if (p.b_is_packed || left >= p.n || !is_large<T>(p.k, p.n)) return {};
   const Index depth = std::min(block.depth, p.k - k);
   const Index columns = std::min(block.columns, p.n - left);
   const auto* start = reinterpret_cast<const std::byte*>(p.b.at(k, left).data);
@@ -110,7 +131,7 @@ template <class T>
 bool is_better_turned(const MatrixProduct<T>& p) {
   return p.a.row == 1 && !p.b_is_packed && p.bias == nullptr && !p.accumulate &&
          p.m * p.n <= most_turned_elements &&
-         2 * p.n * divide_up(p.m, lanes<T>) < p.m * divide_up(p.n, lanes<T>);
+         3 * p.n * divide_up(p.m, lanes<T>) < 2 * p.m * divide_up(p.n, lanes<T>);
 }
 
 template <class T>
@@ -180,7 +201,8 @@ void pack_columns(Matrix<const T> b, Index k, Index n, T* packed) {
 template <class T>
 bool packs_b(const MatrixProduct<T>& p) {
   if (p.b_is_packed) return false;
-  return (p.b.column != 1 && p.n > 1) || (p.m > Index{2} * tile_rows && is_scattered<T>(p.b.row, p.k));
+  return (p.b.column != 1 && p.n > 1) ||
+         is_slow_in_place(p.b.row * Index{sizeof(T)}, p.k, p.m, tile_columns<std::byte>);
 }
 
 template <class T>

@@ -30,7 +30,8 @@ struct MatrixProduct {
   const T* bias = nullptr;
   bool accumulate = false;
   bool b_is_packed = false;      ///< whether `b.data` is what `pack_columns` made of all of B
-  Upcoming* upcoming = nullptr;  ///< fetched unless B needs that itself
+  Upcoming* upcoming = nullptr;  ///< fetched unless A or B needs that itself
+  bool has_few_rows = false;     ///< if so, a packed B is taken in pieces that stay in the L1 cache
 };
 
 /// Copies a [k, n] matrix to rows that lie `to_row` apart. It fills each up to a whole number of vectors,
@@ -55,7 +56,8 @@ std::size_t scratch_for(const MatrixProduct<T>& product);
 inline constexpr std::size_t most_product_scratch = std::size_t{352} << 10;
 
 /// Small operands are read where they are. Large ones are copied, a block at a time, into an order
-/// that suits the caches. The bits of an element depend only on `k`, the strides and the numbers.
+/// that suits the caches. The bits of an element depend only on `k`, the strides, `has_few_rows` and the
+/// numbers.
 template <class T>
 void multiply(const MatrixProduct<T>& product, std::byte* scratch);
 

@@ -19,6 +19,16 @@ struct Form {
   }
 };
 
+template <int Vectors, class T>
+GRADTAPE_INLINE void fetch_for_writing(const Panel<T>& p, Index top, Index rows) {
+  const T* row = p.c + top * p.c_row;
+#pragma GCC unroll 1
+  for (Index i = 0; i < rows; ++i, row += p.c_row) {
+    for (int v = 0; v < Vectors; ++v) __builtin_prefetch(row + v * lanes<T>, 1, 2);
+    __builtin_prefetch(row + p.columns - 1, 1, 2);
+  }
+}
+
 template <class T, int Rows, Form F>
 GRADTAPE_INLINE void multiply_tile(const Panel<T>& p, Index top) {
   const Index last = p.columns - Index{F.vectors - 1} * lanes<T>;
@@ -40,6 +50,7 @@ GRADTAPE_INLINE void multiply_tile(const Panel<T>& p, Index top) {
     for (int v = 0; v < F.vectors; ++v) sums[i][v] = 0;
   }
 
+  if (!F.is_placed && p.fetches_c) fetch_for_writing<F.vectors>(p, opaque(top), Rows);
   const std::byte* ahead = F.fetches ? p.upcoming->next : nullptr;
   const Index ahead_gap = F.fetches ? p.upcoming->stride : 0;
   const Index ahead_step =

@@ -62,6 +62,7 @@ struct Panel {
   std::span<const Segment> segments = {};  ///< only with `places`
   const Place* places = nullptr;           ///< for each row, instead of `a_row` and `c_row`
   Upcoming* upcoming = nullptr;
+  bool fetches_c = false;  ///< whether each tile first asks for its lines of C, which are far away
 };
 
 void multiply_panel(const Panel<float>& panel);
