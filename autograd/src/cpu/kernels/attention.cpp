@@ -15,6 +15,7 @@
 #include "cpu/kernels/moves.hpp"
 #include "cpu/kernels/product.hpp"
 #include "cpu/kernels/vec_math.hpp"
+#include "cpu/upcoming_list.hpp"
 
 namespace gradtape::detail::cpu {
 namespace {
@@ -50,7 +51,7 @@ class Attender {
   /// So the products of one sequence fetch all of the next, if it fits in the cache.
   void fetch_sequence(Index sequence) {
     constexpr Index run_bytes = 1024;
-    std::size_t count = 0;
+    upcoming_.clear();
     Range last{};
     for (const std::span<const View> views : {launch_.in, launch_.out}) {
       for (const View& view : views) {
@@ -61,9 +62,7 @@ class Attender {
         const auto address = reinterpret_cast<Index>(start);
         if (bytes > 256 << 10 || (address >= last.begin && address < last.end)) continue;
         last = {address, address + bytes};
-        upcoming_[count] = {start, run_bytes, run_bytes, round_up(bytes / run_bytes, 2), nullptr};
-        if (count > 0) upcoming_[count - 1].then = &upcoming_[count];
-        ++count;
+        upcoming_.add(start, bytes, run_bytes);
       }
     }
   }
@@ -161,7 +160,7 @@ class Attender {
                  .n = n,
                  .k = k,
                  .accumulate = adds,
-                 .upcoming = upcoming_.data()},
+                 .upcoming = upcoming_.first()},
                 product_scratch_);
   }
 
@@ -238,7 +237,7 @@ class Attender {
   T* grads_;  ///< by the weights, and then by the scores; before that, the mask
   T* transposed_;
   std::byte* product_scratch_;
-  mutable std::array<Upcoming, 9> upcoming_{};
+  mutable UpcomingList upcoming_;
   Index head_ = 0;
   Index first_ = 0;  ///< the block's first query
 };

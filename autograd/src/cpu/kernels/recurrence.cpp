@@ -5,8 +5,9 @@
 #include "cpu/kernels/carver.hpp"
 #include "cpu/kernels/families.hpp"
 #include "cpu/kernels/moves.hpp"
-#include "cpu/kernels/register_tile.hpp"
+#include "cpu/kernels/product.hpp"
 #include "cpu/kernels/spans.hpp"
+#include "cpu/upcoming_list.hpp"
 
 namespace gradtape::detail::cpu {
 namespace {
@@ -166,31 +167,18 @@ struct Recurrent {
   }
 
   /// The rows of `view` for one step of some sequences, which lie too far apart for the processor to foresee.
-  [[nodiscard]] Upcoming rows_to_fetch(const View& view, Range block, Index time,
-                                       const Upcoming* then) const {
+  void want_rows(const View& view, Range block, Index time, UpcomingList& list) const {
     const Index bytes = view.shape(2) * Index{sizeof(T)};
-    return {reinterpret_cast<const std::byte*>(row(view, block.begin, time)), bytes, steps * bytes,
-            round_up(block.end - block.begin, 2), then};
+    list.add(reinterpret_cast<const std::byte*>(row(view, block.begin, time)), bytes, steps * bytes,
+             block.end - block.begin);
   }
 
-  /// `product`, with the weights as its B. They are taken in pieces that stay in the L1 cache.
-  void multiply_by_weights(Panel<T> product, Upcoming upcoming) const {
-    constexpr Index most_depth = 128;
-    const Panel<T> whole = product;
-    product.upcoming = &upcoming;
-    for (Index k = 0; k < whole.depth; k += most_depth) {
-      for (Index j = 0; j < whole.columns; j += tile_columns<T>) {
-        product.a = whole.a + k;
-        product.b_depth = panel_width<T>(whole.columns - j);
-        product.b = launch.in[0].as<T>() + j * whole.depth + k * product.b_depth;
-        product.c = whole.c + j;
-        product.columns = std::min(tile_columns<T>, whole.columns - j);
-        product.depth = std::min(most_depth, whole.depth - k);
-        product.bias = whole.bias == nullptr ? nullptr : whole.bias + j;
-        product.accumulate = whole.accumulate || k > 0;
-        multiply_panel(product);
-      }
-    }
+  /// `product`, with the weights as its B.
+  void multiply_by_weights(MatrixProduct<T> product, UpcomingList& wanted) const {
+    product.b.data = launch.in[0].as<T>();
+    product.b_is_packed = product.has_few_rows = true;
+    product.upcoming = wanted.first();
+    multiply(product, nullptr);
   }
 
   /// The inputs' share of the gates at one step.
@@ -205,25 +193,19 @@ struct Recurrent {
   void forward(Range batch) const {
     const bool saves = launch.out.size() > 3;
     for_each_step(batch, false, [&](Range block, Index time) {
-      std::array<Upcoming, 4> wanted;  // NOLINT(*-member-init)
-      const Upcoming* first = nullptr;
-      auto want = [&, next = wanted.data()](const View& view) mutable {
-        first = &(*next++ = rows_to_fetch(view, block, time, first));
-      };
-      want(launch.out[2]);
-      if (saves) want(launch.out[3]);
-      if (!launch.in[6].present()) want(launch.in[4]);
-      if (saves) want(launch.out[4]);
-      multiply_by_weights({.a = state(0, block.begin),
-                           .a_row = size,
-                           .a_depth = 1,
+      UpcomingList wanted;
+      if (saves) want_rows(launch.out[4], block, time, wanted);
+      if (!launch.in[6].present()) want_rows(launch.in[4], block, time, wanted);
+      if (saves) want_rows(launch.out[3], block, time, wanted);
+      want_rows(launch.out[2], block, time, wanted);
+      multiply_by_weights({.a = {state(0, block.begin), size, 1},
                            .c = gates,
                            .c_row = gate_row,
-                           .rows = block.end - block.begin,
-                           .columns = width,
-                           .depth = size,
+                           .m = block.end - block.begin,
+                           .n = width,
+                           .k = size,
                            .bias = launch.in[5].as<T>()},
-                          *first);
+                          wanted);
       for (Index b = block.begin; b < block.end; ++b) {
         T* saved = saves ? row(launch.out[4], b, time) : spare;
         if (saves) copy_run(state(0, b), 1, size, row(launch.out[3], b, time));
@@ -260,18 +242,17 @@ struct Recurrent {
         if (launch.out.size() > 3) copy_run(from_hidden, 1, width, row(launch.out[3], b, time));
       }
       const Index next = std::clamp<Index>(launch.attributes[0] != 0 ? time + 1 : time - 1, 0, steps - 1);
-      const Upcoming grads = rows_to_fetch(launch.in[4], block, next, nullptr);
-      const Upcoming results = rows_to_fetch(launch.out[2], block, next, &grads);
-      multiply_by_weights({.a = gates,
-                           .a_row = gate_row,
-                           .a_depth = 1,
+      UpcomingList wanted;
+      for (const View& view : {launch.in[6], launch.out[2], launch.in[4]})
+        want_rows(view, block, next, wanted);
+      multiply_by_weights({.a = {gates, gate_row, 1},
                            .c = state(0, block.begin),
                            .c_row = size,
-                           .rows = block.end - block.begin,
-                           .columns = size,
-                           .depth = width,
+                           .m = block.end - block.begin,
+                           .n = size,
+                           .k = width,
                            .accumulate = true},
-                          rows_to_fetch(launch.in[6], block, next, &results));
+                          wanted);
     });
   }
 
