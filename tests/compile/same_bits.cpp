@@ -98,6 +98,46 @@ TEST_CASE("each pass shows in the program, and can be switched off") {
   CHECK(!has(text_with({.reuse_inputs = false}), "over"));
 }
 
+TEST_CASE("each thread packs small weights for itself, and keeps them through all its rows") {
+  manual_seed(2);
+  const Tensor x = randn({3000, 48});
+  const Tensors weights{randn({48, 48}), randn({48, 48})};
+  const auto network = [&] {
+    Tensor hidden = x;
+    for (const int layer : {0, 1, 0}) hidden = sin(linear(hidden, weights[layer]));
+    return linear(hidden - mean(hidden, 0), weights[1]);
+  };
+  const Tensor expected = network();
+  const Setting setting({}, GENERATE(1, 2, 3));
+  for (int call = 0; call < 3; ++call) CHECK_SAME_BITS(compile(network)(), expected);
+  const std::string text = last_program_text();
+  CAPTURE(text);
+  CHECK(text.find("(copies)") < text.find("matmul"));
+  CHECK(text.find("matmul") < text.find("phase 1"));
+}
+
+TEST_CASE("a program takes the latest value of each single number, of any dtype") {
+  const Tensor x = arange(100);
+  const auto f = [&](const Tensor& number) { return where(x > 50, x * number, number); };
+  for (const DType dtype : {DType::boolean, DType::uint8, DType::int64, DType::float32, DType::float64}) {
+    for (const Shape& shape : {Shape{}, Shape{1}}) {
+      for (const int value : {1, 0, 1, 7, 0}) {
+        const Tensor number = astype(full(shape, value), dtype);
+        CHECK_SAME_BITS(compile(f)(number), f(number));
+      }
+    }
+  }
+}
+
+TEST_CASE("a sum in long blocks does not make a chain keep more rows at hand than the cache holds") {
+  const Tensor x = ones({256, 8192});
+  const auto step = compile([&] { return sum(softmax(exp(x)), 0); });
+  for (int call = 0; call < 2; ++call) CHECK_CLOSE(step(), full({8192}, 256.0 / 8192));
+  const std::string text = last_program_text();
+  CAPTURE(text);
+  CHECK(text.find("256 rows, 1 at a time") < text.find("softmax"));
+}
+
 TEST_CASE("threads meet only where a sum over the batch makes them") {
   const Tensor x = randn({256, 32});
   const Parameters weights{Parameter(randn({32, 32})), Parameter(randn({32, 32}))};

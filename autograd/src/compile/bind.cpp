@@ -30,11 +30,20 @@ Program::Program(Key key, const Passes& passes) : plan_(make_plan(key, passes)) 
   }
   for (int b = 0; b < std::ssize(plan_.places); ++b) {
     if (plan_.places[b].kind != Place::own) continue;
-    own_buffers_.push_back(b);
-    if (!plan_.graph.buffers[b].is_argument())
-      (plan_.places[b].donor < 0 ? fresh_results_ : heirs_).push_back(b);
+    const Buffer& buffer = plan_.graph.buffers[b];
+    if (buffer.is_argument()) {
+      (buffer.layout.size == 1 ? number_buffers_ : own_buffers_).push_back(b);
+    } else if (plan_.places[b].donor < 0) {
+      own_buffers_.push_back(b);
+      fresh_results_.push_back(b);
+    } else {
+      heirs_.push_back(b);
+    }
   }
   bases_.resize(plan_.places.size() + 1 + shifted_.size());
+  numbers_.resize(number_buffers_.size());
+  for (std::size_t i = 0; i < numbers_.size(); ++i)
+    bases_[number_buffers_[i]] = reinterpret_cast<std::byte*>(&numbers_[i]);
 }
 
 Program::Address Program::address_of(const Use& use, const Group& group) {

@@ -16,7 +16,7 @@ namespace {
 std::string describe_place(const Plan& plan, int buffer) {
   const Place& place = plan.places[buffer];
   if (place.donor >= 0) return fmt::format("result, over %{}", place.donor);
-  constexpr std::array homes{"dropped", "result", "arena", "rows", "tile"};
+  constexpr std::array homes{"dropped", "result", "arena", "copies", "rows", "tile"};
   return homes.at(place.kind);
 }
 

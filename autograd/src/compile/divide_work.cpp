@@ -16,6 +16,31 @@ constexpr double least_share_nanoseconds = 1000;
 /// Beside this much work a barrier costs nothing, and memory is better freed at once.
 constexpr double long_phase_nanoseconds = 100e3;
 
+/// A core packs this much sooner than it fetches it, packed, from another core.
+constexpr std::size_t most_repeated_bytes = 256 << 10;
+
+/// Small operands that every row reads, such as packed weights, are best readied by each thread for itself.
+/// That saves a barrier, and passing them between cores.
+void mark_repeated_groups(Plan& plan) {
+  const Graph& graph = plan.graph;
+  std::vector<bool> is_read_in_parts(graph.buffers.size());
+  for (auto group = plan.groups.rbegin(); group != plan.groups.rend(); ++group) {
+    for (const int i : group->instructions) {
+      const std::span<const Use> inputs = graph.inputs(graph.instructions[i]);
+      for (int k = 0; k < std::ssize(inputs); ++k) {
+        const bool is_in_parts = inputs[k].offset >= 0 || plan.aligned_rows(i, k) != 0;
+        if (inputs[k].present() && is_in_parts) is_read_in_parts[inputs[k].buffer] = true;
+      }
+    }
+    const Instruction& first = graph.instructions[group->instructions[0]];
+    const int result = graph.outputs(first)[0].buffer;
+    group->is_repeated = group->instructions.size() == 1 && first.kernel->prepares &&
+                         plan.work[group->instructions[0]].row_inputs == 0 && !is_read_in_parts[result] &&
+                         !graph.buffers[result].is_held &&
+                         graph.buffers[result].layout.bytes() <= most_repeated_bytes;
+  }
+}
+
 void choose_tile(const Plan& plan, Group& group) {
   const Graph& graph = plan.graph;
   double widest = 1;
@@ -36,6 +61,7 @@ void choose_tile(const Plan& plan, Group& group) {
   stint = round_up(stint, group.grain);
   const auto fitting = static_cast<Index>(tile_target_bytes / widest * static_cast<double>(group.rows));
   group.tile = is_one_stage ? group.rows : std::min(group.rows, std::max<Index>(fitting / stint, 1) * stint);
+  if (group.is_repeated) return;
   group.pieces = std::clamp<Index>(static_cast<Index>(group.nanoseconds / least_share_nanoseconds), 1,
                                    divide_up(group.rows, group.grain));
 }
@@ -74,6 +100,7 @@ void divide_work(Plan& plan, bool fuse) {
   const Graph& graph = plan.graph;
   std::vector<int> touched_in(graph.buffers.size(), -1);  // the phase that made each, or read an argument
   int current = -1;
+  if (fuse) mark_repeated_groups(plan);
   for (int g = 0; g < std::ssize(plan.groups); ++g) {
     Group& group = plan.groups[g];
     if (group.rows != 0) choose_tile(plan, group);
@@ -86,11 +113,13 @@ void divide_work(Plan& plan, bool fuse) {
     ++phase.groups;
     phase.pieces += group.pieces;
     phase.nanoseconds += group.nanoseconds;
+    phase.needs_all |= group.is_repeated;
     group.phase = current;
     for (const int i : group.instructions) {
       for (const Use& use : graph.all_uses(graph.instructions[i])) {
-        if (use.present() &&
-            (graph.buffers[use.buffer].is_argument() || graph.buffers[use.buffer].producer == i))
+        if (!use.present()) continue;
+        const Buffer& buffer = graph.buffers[use.buffer];
+        if (buffer.is_argument() || (buffer.producer == i && !group.is_repeated))
           touched_in[use.buffer] = current;
       }
     }

@@ -149,6 +149,11 @@ void place_buffers(Plan& plan, bool share) {
   std::vector<Claim> arena;
   std::vector<Claim> rows;
   std::vector<Claim> tiles;
+  std::vector<int> last_stages(plan.groups.size());
+  for (const Lifetime& lifetime : lifetimes) {
+    if (const Moment& made = lifetime.first; made.group >= 0)
+      last_stages[made.group] = std::max(last_stages[made.group], made.stage);
+  }
   for (int b = 0; b < std::ssize(lifetimes); ++b) {
     const Buffer& buffer = plan.graph.buffers[b];
     const auto& [first, last, is_only_streamed, is_sliced] = lifetimes[b];
@@ -158,6 +163,10 @@ void place_buffers(Plan& plan, bool share) {
       kind = Place::own;
     } else if (first.group < 0) {
       kind = Place::nowhere;
+    } else if (plan.groups[first.group].is_repeated) {
+      kind = Place::copies;
+      // Its last reader comes round again, for each few rows.
+      rows.push_back({b, bytes, first.stage, last_stages[last.group]});
     } else if (first.group != last.group || is_sliced || !plan.work[buffer.producer].row_outputs ||
                bytes == 0) {
       kind = Place::arena;

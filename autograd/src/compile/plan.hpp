@@ -29,6 +29,7 @@ struct Group {
   double turn = 0;         ///< from 0 to 1: where in the team those threads begin
   double nanoseconds = 0;  ///< a rough time on one thread
   int phase = 0;
+  bool is_repeated = false;  ///< whether each thread runs all of it, for a copy of its own
 };
 
 /// Consecutive groups that need nothing of each other. Threads meet only between phases.
@@ -37,6 +38,7 @@ struct Phase {
   int groups = 0;
   Index pieces = 0;
   double nanoseconds = 0;
+  bool needs_all = false;  ///< whether no thread may sit it out
 };
 
 /// Where a buffer's numbers live.
@@ -45,6 +47,7 @@ struct Place {
     nowhere,  ///< its producer was dropped
     own,      ///< an argument, or a result that someone holds
     arena,    ///< passed from one group to another
+    copies,   ///< made by a repeated group: each thread keeps all of it
     rows,     ///< used within one group: each thread keeps only the rows at hand
     tile,     ///< used within one run of pointwise kernels: each thread keeps one small tile
   };
@@ -69,7 +72,7 @@ struct Plan {
   std::vector<Place> places;                ///< of each buffer
   std::vector<std::vector<Fetch>> fetches;  ///< of each instruction, the soonest wanted first
   std::size_t arena_bytes = 0;
-  std::size_t scratch_bytes = 0;  ///< for the `rows` and `tile` buffers of one thread
+  std::size_t scratch_bytes = 0;  ///< for the `copies`, `rows` and `tile` buffers of one thread
 
   /// The most rows that `instruction` can be cut into, such that each reads only its own part of the
   /// buffer behind input `input`. 0 if there is no such cut.

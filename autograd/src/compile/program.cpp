@@ -23,6 +23,19 @@ void timed(double* seconds, std::ptrdiff_t index, F f) {
   }
 }
 
+/// Writing even the same value would take the line away from the other cores.
+template <class T>
+void update(T& shared, T value) {
+  if (shared != value) shared = value;
+}
+
+/// A word that starts with the one element of `owner`.
+std::uint64_t bits_of(Node& owner) {
+  std::uint64_t bits = 0;
+  with_element_type(owner.layout.dtype, [&]<class T>(T) { std::memcpy(&bits, owner.memory(), sizeof(T)); });
+  return bits;
+}
+
 /// The arena and the threads' scratch, for the length of one run.
 class Workspace {
  public:
@@ -48,36 +61,33 @@ Range share_in(const Group& group, int thread, int threads) {
 
 void Program::bind_arguments(std::span<const Array> buffers, std::span<const Index> offsets,
                              std::byte* arena) {
-  for (const int b : own_buffers_) bases_[b] = buffers[b]->memory();
+  for (const int b : own_buffers_) update(bases_[b], buffers[b]->memory());
+  // Side by side, they are a few lines for the helpers to fetch, instead of one line each.
+  for (std::size_t i = 0; i < numbers_.size(); ++i)
+    update(numbers_[i], bits_of(*buffers[number_buffers_[i]]));
   for (const int heir : heirs_) {
     const int donor = plan_.places[heir].donor;
     std::swap(buffers[heir]->block, buffers[donor]->block);
-    bases_[heir] = bases_[donor];
+    update(bases_[heir], bases_[donor]);
   }
   std::byte** next = &bases_[plan_.places.size()];
-  *next++ = arena;
+  update(*next++, arena);
   for (const auto& [from, offset] : shifted_) *next++ = bases_[from.base] + from.offset + offsets[offset];
 }
 
-Upcoming* Program::link_fetches(std::span<const Fetch> fetches, const Itinerary& itinerary,
-                                std::span<Upcoming> links) const {
+void Program::list_fetches(std::span<const Fetch> fetches, const Itinerary& itinerary,
+                           cpu::UpcomingList& list) const {
   constexpr Index run_bytes = 2048;
   constexpr Index most_bytes = 512 << 10;  // more would be gone from the cache before it was wanted
-  std::size_t count = 0;
-  for (const Fetch& fetch : fetches.first(std::min(fetches.size(), links.size()))) {
+  for (const Fetch& fetch : fetches) {
     const Range rows = itinerary[fetch.rows];
     const auto row_bytes = static_cast<Index>(fetch.row_bytes);
-    const Index bytes = std::min((rows.end - rows.begin) * row_bytes, most_bytes);
-    if (bytes <= 0) continue;
     const Place& place = plan_.places[fetch.buffer];
     const std::byte* start =
         place.kind == Place::own ? bases_[fetch.buffer] : bases_[plan_.places.size()] + place.offset;
-    const Index runs = 2 * divide_up(bytes, 2 * run_bytes);
-    links[count] = {start + rows.begin * row_bytes, bytes / runs, bytes / runs, runs, nullptr};
-    if (count > 0) links[count - 1].then = &links[count];
-    ++count;
+    list.add(start + rows.begin * row_bytes, std::min((rows.end - rows.begin) * row_bytes, most_bytes),
+             run_bytes);
   }
-  return count == 0 ? nullptr : links.data();
 }
 
 template <bool Timed>
@@ -100,11 +110,11 @@ void Program::run_rows(const BoundGroup& bound, const Itinerary& itinerary, cons
         views[i] = {layout, layout == nullptr ? nullptr : resolve(addresses[i])};
       }
       const std::span<const View> all(views.data(), stage.addresses);
-      std::array<Upcoming, 8> links;  // NOLINT(*-member-init)
-      Upcoming* upcoming = stage.fetches.empty() ? nullptr : link_fetches(stage.fetches, itinerary, links);
+      cpu::UpcomingList upcoming;
+      if (!stage.fetches.empty()) list_fetches(stage.fetches, itinerary, upcoming);
       timed<Timed>(worker.seconds, instruction - plan_.graph.instructions.data(), [&] {
         instruction->kernel->run({all.first(instruction->inputs), all.last(instruction->outputs),
-                                  instruction->attributes, worker.kernel_scratch, upcoming},
+                                  instruction->attributes, worker.kernel_scratch, upcoming.first()},
                                  own);
       });
       continue;
@@ -154,7 +164,8 @@ void Program::run_on(int most_threads, std::span<const Array> buffers, std::span
                         reinterpret_cast<std::byte**>(own + buffer_bytes + kernel_scratch_bytes_),
                         times.empty() ? nullptr : times[thread].data()};
     const auto share = [&](const BoundGroup& bound) {
-      return threads == 1 ? Range{0, bound.group->rows} : share_in(*bound.group, thread, threads);
+      return threads == 1 || bound.group->is_repeated ? Range{0, bound.group->rows}
+                                                      : share_in(*bound.group, thread, threads);
     };
     for (const BoundGroup& bound : groups)
       run_share(bound, share(bound), bound.fetches_for_next ? share((&bound)[1]) : Range{0, 0}, worker);
@@ -165,7 +176,7 @@ void Program::run_on(int most_threads, std::span<const Array> buffers, std::span
   cpu::in_parallel(most_threads, [&](int thread, int threads) {
     int before = 0;
     for (const Phase& phase : plan_.phases) {
-      const int team = cpu::threads_for(phase.nanoseconds, phase.pieces, threads);
+      const int team = phase.needs_all ? threads : cpu::threads_for(phase.nanoseconds, phase.pieces, threads);
       if (before != 0 && std::max(before, team) > 1) barrier.wait(thread, threads);
       if (thread < team)
         run_groups(std::span(groups_).subspan(phase.first_group, phase.groups), thread, team);

@@ -7,6 +7,7 @@
 #include "compile/team_trial.hpp"
 #include "core/array.hpp"
 #include "cpu/tiles.hpp"
+#include "cpu/upcoming_list.hpp"
 
 namespace gradtape::detail {
 
@@ -76,8 +77,8 @@ class Program {
   void run_share(const BoundGroup& bound, Range share, Range next_share, const Worker& worker) const;
   template <bool Timed>
   void run_rows(const BoundGroup& bound, const Itinerary& itinerary, const Worker& worker) const;
-  Upcoming* link_fetches(std::span<const Fetch> fetches, const Itinerary& itinerary,
-                         std::span<Upcoming> links) const;
+  void list_fetches(std::span<const Fetch> fetches, const Itinerary& itinerary,
+                    cpu::UpcomingList& list) const;
 
   Plan plan_;
   std::vector<BoundGroup> groups_;
@@ -89,9 +90,11 @@ class Program {
   std::deque<Walk> walks_;
   std::vector<Shifted> shifted_;
   std::vector<int> own_buffers_;
-  std::vector<int> fresh_results_;  // held, and with no donor
-  std::vector<int> heirs_;          // held, and with one
-  std::vector<std::byte*> bases_;   // the buffers, then the arena, then the shifted ones
+  std::vector<int> number_buffers_;     // the arguments of one element
+  std::vector<std::uint64_t> numbers_;  // and a copy of each
+  std::vector<int> fresh_results_;      // held, and with no donor
+  std::vector<int> heirs_;              // held, and with one
+  std::vector<std::byte*> bases_;       // the buffers, then the arena, then the shifted ones
   std::size_t gather_bytes_ = 0;
   std::size_t kernel_scratch_bytes_ = 0;
   std::size_t most_pointers_ = 0;

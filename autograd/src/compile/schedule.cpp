@@ -20,6 +20,8 @@ namespace {
 
 /// What every few rows of a group read whole, such as weights, must stay in a core's L2 cache.
 constexpr double most_shared_bytes = 256 << 10;
+/// So must the rows at hand of what its instructions pass to each other.
+constexpr double most_bytes_at_hand = 512 << 10;
 /// A group with fewer rows divides badly among threads.
 constexpr Index enough_rows = 8;
 constexpr int longest_float = 16;
@@ -76,6 +78,7 @@ class Scheduler {
     Group group;
     Order place;
     double shared_bytes = 0;
+    double widest_bytes = 0;  ///< of any result
     int era = 0;
     int with_units = -1;  ///< an instruction whose calls must start at certain rows
   };
@@ -147,6 +150,12 @@ class Scheduler {
     return static_cast<int>(slots_.size()) - 1;
   }
 
+  /// The least of its widest result that a group of `rows` has at hand, given the calls of `with_units`.
+  [[nodiscard]] double bytes_at_hand(const Slot& slot, Index rows, int with_units) const {
+    const Index unit = with_units < 0 ? 1 : plan_.unit_of(with_units, rows);
+    return slot.widest_bytes * static_cast<double>(unit) / static_cast<double>(rows);
+  }
+
   /// The rows that `group` would have with instruction `i` cut into `rows`, or 0 if that is a bad trade.
   [[nodiscard]] Index rows_with(int group, int i, Index rows) const {
     const Slot& slot = slots_[group];
@@ -156,6 +165,9 @@ class Scheduler {
     rows = std::gcd(rows, slot.group.rows);
     const bool needs_units = plan_.work[i].unit > 1;
     if (needs_units && slot.with_units >= 0 && plan_.unit_of(i, rows) != plan_.unit_of(slot.with_units, rows))
+      return 0;
+    if (bytes_at_hand(slot, rows, needs_units ? i : slot.with_units) >
+        std::max(most_bytes_at_hand, bytes_at_hand(slot, slot.group.rows, slot.with_units)))
       return 0;
     return rows >= enough_rows || slot.group.nanoseconds + task.nanoseconds < cpu::nanoseconds_per_thread
                ? rows
@@ -236,6 +248,9 @@ class Scheduler {
       if (plan_.work[i].rows > 0 && plan_.aligned_rows(i, k) == plan_.work[i].rows)
         last_reader_[use.buffer] = group;
     }
+    for (const Use& use : graph_.outputs(graph_.instructions[i]))
+      slots_[group].widest_bytes =
+          std::max(slots_[group].widest_bytes, static_cast<double>(graph_.layout(use).bytes()));
     if (plan_.work[i].unit > 1) slots_[group].with_units = i;
     tasks_[i].group = group;
     slots_[group].group.instructions.push_back(i);

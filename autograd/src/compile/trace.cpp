@@ -9,6 +9,11 @@ namespace gradtape::detail {
 
 namespace {
 
+constexpr std::size_t most_spare_numbers = 1024;
+
+/// Whether a trace copies this argument instead of sharing it.
+bool is_plain_number(const Node& owner) { return owner.layout.rank() == 0 && !owner.remote; }
+
 struct FusionTrace : Trace {
   FusionTrace() : Trace(Planning::at_first_sight) {}
 };
@@ -28,6 +33,8 @@ Trace& fusion_trace() { return PerThread<FusionTrace>::get(); }
     }
   }
   buffers_.reserve(buffers);
+  spare_numbers_.reserve(most_spare_numbers);
+  while (spare_numbers_.size() < Launch::most_views) spare_numbers_.push_back(scalar(0.0));
   offsets_.reserve(std::bit_ceil(offsets_.size() + Launch::most_views));
   words_.resize(
       std::max(words_.size(),
@@ -41,6 +48,15 @@ Trace::Argument& Trace::find_argument(const Node* owner) {
   return arguments_[place & mask];
 }
 
+/// Sharing it would take two atomic instructions, which cost more than all the rest of an operand.
+[[gnu::always_inline]] inline Array Trace::copy_number(Node& number) {
+  Array copy = std::move(spare_numbers_.back());
+  spare_numbers_.pop_back();
+  copy->layout.dtype = number.layout.dtype;
+  std::memcpy(copy->small.data(), number.memory(), sizeof(double));
+  return copy;
+}
+
 [[gnu::always_inline]] inline void Trace::write_operand(KeyWriter& key, Node& node) {
   Node& owner = node.owner();
   Index flags = 0;
@@ -50,7 +66,7 @@ Trace::Argument& Trace::find_argument(const Node* owner) {
   } else if (owner.layout.size == 1) {
     // A single number is never written over, so it does not matter whether it has been seen before.
     buffer = static_cast<int>(buffers_.size());
-    buffers_.push_back(share(owner));
+    buffers_.push_back(is_plain_number(owner) ? copy_number(owner) : share(owner));
     flags = KeyWriter::is_new;
   } else {
     Argument& argument = find_argument(&owner);
@@ -86,7 +102,7 @@ void Trace::append(const Kernel& kernel, std::span<const Input> in, std::span<co
   if (instructions_ >= most || instructions_done_ != 0) run_locked();
   if (word_count_ + KeyWriter::most_words_per_instruction + buffers_.size() + 2 > words_.size() ||
       buffers_.size() + Launch::most_views > buffers_.capacity() ||
-      offsets_.size() + Launch::most_views > offsets_.capacity()) {
+      offsets_.size() + Launch::most_views > offsets_.capacity() || spare_numbers_.size() < in.size()) {
     make_room();
   }
 
@@ -102,7 +118,8 @@ void Trace::append(const Kernel& kernel, std::span<const Input> in, std::span<co
     key.layout(result->layout);
     result->buffer = static_cast<int>(buffers_.size());
     result->pending.store(this, std::memory_order_relaxed);
-    buffers_.push_back(result);
+    result->retain(/*is_unseen=*/true);
+    buffers_.emplace_back(result.get());
   }
   word_count_ = static_cast<std::size_t>(key.position() - words_.data());
   ++instructions_;
@@ -164,10 +181,12 @@ void Trace::run_locked() {
                                                    cache_.try_to_run(key, planning_, buffers_, offsets_));
   // Work that failed before, and that nobody waits for, must not fail again in the name of another call.
   if (!has_run && has_wanted_result()) run_unplanned(key);
-  for (const Array& buffer : buffers_) {
-    if (buffer && buffer->pending.load(std::memory_order_relaxed) == this) {
+  for (Array& buffer : buffers_) {
+    if (!buffer) continue;
+    if (buffer->pending.load(std::memory_order_relaxed) == this)
       buffer->pending.store(nullptr, std::memory_order_release);
-    }
+    else if (is_plain_number(*buffer) && spare_numbers_.size() < most_spare_numbers)
+      spare_numbers_.push_back(std::move(buffer));
   }
   buffers_.clear();
   offsets_.clear();
@@ -188,6 +207,7 @@ void Trace::retire() {
   const std::lock_guard lock(lock_);
   cache_ = {};
   unplanned_ = {};
+  spare_numbers_.clear();
 }
 
 }  // namespace gradtape::detail

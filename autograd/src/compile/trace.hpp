@@ -58,6 +58,7 @@ class Trace : public Pending {
 
   void make_room();
   [[nodiscard]] Argument& find_argument(const Node* owner);
+  [[nodiscard]] Array copy_number(Node& number);
   void write_operand(KeyWriter& key, Node& node);
   [[nodiscard]] Key finish_key();
   [[nodiscard]] bool has_wanted_result() const;
@@ -69,6 +70,7 @@ class Trace : public Pending {
   std::vector<Index> words_;
   std::size_t word_count_ = 0;
   std::vector<Array> buffers_;
+  std::vector<Array> spare_numbers_;  // for `copy_number`; nobody else sees them
   std::vector<Index> offsets_;
   std::vector<Argument> arguments_;  // an open-addressed table, which tells when two operands share memory
   unsigned run_ = 1;

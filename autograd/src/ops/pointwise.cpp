@@ -236,6 +236,22 @@ bool agree_on_dtype(std::span<const Operand* const> operands, DType& dtype, bool
   return detail::apply(op, std::span<const Ref>(refs.data(), operands.size()));
 }
 
+/// `apply_with_numbers`, for a launch that is more than a bare call.
+template <class T>
+[[gnu::noinline]] Tensor launch_with_numbers(const PointwiseOp& op,
+                                             std::span<const Operand* const> operands) {
+  if (op.domain == Domain::comparison || has_accelerator()) return apply_converted(op, operands, dtype_of<T>);
+  std::array<Array, most_operands> numbers;
+  std::array<Input, most_operands> storage;
+  const std::span<Input> in(storage.data(), operands.size());
+  for (std::size_t i = 0; i < in.size(); ++i) {
+    const Tensor* x = operands[i]->tensor();
+    if (x != nullptr && !is_bare(*x)) return apply_converted(op, operands, dtype_of<T>);
+    in[i] = x != nullptr ? x->array() : numbers[i] = scalar(static_cast<T>(operands[i]->real()));
+  }
+  return Tensor(launch_pointwise(op.name, kernel_of(op), in, in, dtype_of<T>));
+}
+
 /// Where no tape or vmap follows an operand, as in an optimizer's update, numbers need not become tensors.
 template <class T, std::size_t Count>
 [[gnu::noinline, gnu::flatten]] Tensor apply_with_numbers(const PointwiseOp& op,
@@ -247,11 +263,13 @@ template <class T, std::size_t Count>
     const Tensor* x = operands[i]->tensor();
     if (x == nullptr)
       direct.add_number(&(numbers[i] = static_cast<T>(operands[i]->real())));
-    else if (!is_bare(*x) || !direct.add(*x->array())) [[unlikely]]
+    else if (!is_bare(*x)) [[unlikely]]
       return apply_converted(op, operands, dtype_of<T>);
+    else if (!direct.add(*x->array())) [[unlikely]]
+      return launch_with_numbers<T>(op, operands);
   }
   if (op.domain == Domain::comparison || !direct.is_possible()) [[unlikely]]
-    return apply_converted(op, operands, dtype_of<T>);
+    return launch_with_numbers<T>(op, operands);
   return Tensor(direct.run(kernel_of(op), dtype_of<T>));
 }
 

@@ -25,8 +25,9 @@ class Counted {
  public:
   [[nodiscard]] std::int64_t owners() const { return owners_.load(std::memory_order_acquire); }
 
-  void retain() {
-    if (single_threaded()) {
+  /// `is_unseen` vouches that no other thread can reach it yet.
+  void retain(bool is_unseen = false) {
+    if (is_unseen || single_threaded()) {
       owners_.store(owners() + 1, std::memory_order_relaxed);
     } else {
       owners_.fetch_add(1, std::memory_order_relaxed);
