@@ -130,6 +130,24 @@ TEST_CASE("triangles, joins and copies of tall, wide and tiny matrices do not de
   }
 }
 
+TEST_CASE("operands that lie crosswise, and joins of long rows, go through a chain a few rows at a time") {
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  for (const Shape& shape : {Shape{3, 203, 251}, {1, 1030, 131}, {17, 150, 141}}) {
+    CAPTURE(to_string(shape), dtype);
+    const auto [batch, rows, columns] = std::array{shape[0], shape[1], shape[2]};
+    const Tensor matrix = reshape(arange(batch) * rows * columns, {batch, 1, 1});
+    const Tensor row = expand_dims(arange(rows), 1);
+    const Tensor x = astype(matrix + row * columns + arange(columns), dtype);
+    const Tensor turned = transpose(reshape(x, {batch, columns, rows}));
+    const Tensor from_turned = matrix + arange(columns) * rows + row;
+    const Tensor from_rolled = matrix + remainder(row + 1, rows) * columns + arange(columns);
+    const auto chain = [&] { return roll(x, -1, 1) + x - 2 * turned; };
+    const Tensor expected = astype(from_rolled - 2 * from_turned, dtype) + x;
+    CHECK(gives_on_any_threads(chain, expected));
+    CHECK(gives_on_any_threads(compile(chain), expected));
+  }
+}
+
 TEST_CASE("a product's gradient is that of the other elements, along long rows and across many columns") {
   const int axis = GENERATE(0, 1);
   // Powers of two multiply exactly. The first row and column have one zero.

@@ -2,6 +2,7 @@
 
 #include "ops/pointwise_launch.hpp"
 
+#include <algorithm>
 #include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/shaping.hpp>
 
@@ -45,13 +46,18 @@ bool is_crosswise(const Layout& operand, const Layout& result) {
 
 [[gnu::noinline]] void launch_large(const Kernel& kernel, std::span<Input> in, const Array& result) {
   const Layout& layout = result->layout;
+  const auto needs_copy = [&](Input input) { return is_crosswise(input.node->layout, layout); };
+  if (std::none_of(in.begin(), in.end(), needs_copy)) return launch(kernel, in, std::span(&result, 1), {});
+  Fusion fusion;  // so that a copy need never leave the cache
   std::array<Array, most_loop_inputs> copies;
   for (std::size_t i = 0; i < in.size(); ++i) {
-    if (!is_crosswise(in[i].node->layout, layout)) continue;
+    if (!needs_copy(in[i])) continue;
     copies[i] = copy_as(share(*in[i].node), Layout(layout.shape, layout.strides, in[i].node->layout.dtype));
     in[i] = copies[i];
   }
   launch(kernel, in, std::span(&result, 1), {});
+  copies = {};
+  fusion.finish();
 }
 
 }  // namespace

@@ -97,6 +97,10 @@ struct Transposition {
         divide_up(walk.sizes[0] * std::min(width, walk.sizes[axis]), walk.sizes[axis] < 16 ? 4096 : 32768);
   }
 
+  /// Whether each strip is one run of the target. Rows are then the target's own, so that a kernel that reads
+  /// them can take them from the cache. Otherwise they are the patches.
+  [[nodiscard]] bool goes_by_target_rows() const { return axis == 1 && patches == 1 && strips > 1; }
+
   Walk walk;
   int axis = 0;     ///< the one along which the source is consecutive; 0 if this is no transposition
   Index width = 0;  ///< of a strip, along that axis
@@ -136,8 +140,11 @@ Work copy_work(const Launch& launch) {
   if (size == 0) return {.rows = 0};
   const Transposition t(launch);
   if (t.axis == 0) return {.rows = size, .grain = 1024, .row_outputs = true};
-  return {.rows = size / t.walk.sizes[0] / t.walk.sizes[t.axis] * t.strips * t.patches,
-          .flops = 8.0 * static_cast<double>(size)};
+  const Index rows = size / t.walk.sizes[0];
+  const double flops = 8.0 * static_cast<double>(size);
+  if (t.goes_by_target_rows())
+    return {.rows = rows, .grain = t.width, .stint = t.width, .row_outputs = true, .flops = flops};
+  return {.rows = rows / t.walk.sizes[t.axis] * t.strips * t.patches, .flops = flops};
 }
 
 /// Copies any layout to any dense one.
@@ -150,24 +157,33 @@ void copy_any(const Launch& launch, Range rows) {
   }
   Strides target_strides{1};
   for (int i = 1; i < walk.rank; ++i) target_strides[i] = target_strides[i - 1] * walk.sizes[i - 1];
-  with_width(walk.element_bytes, [&]<class T>(T) {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const Index top = walk.sizes[0] * (row % t.patches) / t.patches;
-      const Index bottom = walk.sizes[0] * (row % t.patches + 1) / t.patches;
-      const Index first = row / t.patches % t.strips * t.width;
-      const T* from = launch.in[0].as<T>() + top * walk.strides[0] + first;
-      T* to = launch.out[0].as<T>() + top + first * target_strides[t.axis];
-      Index rest = row / t.patches / t.strips;
-      for (int i = 1; i < walk.rank; ++i) {
-        if (i == t.axis) continue;
-        from += rest % walk.sizes[i] * walk.strides[i];
-        to += rest % walk.sizes[i] * target_strides[i];
-        rest /= walk.sizes[i];
-      }
-      copy_patch(from, walk.strides[0], bottom - top, std::min(t.width, walk.sizes[t.axis] - first), to,
-                 target_strides[t.axis]);
+  const Index length = walk.sizes[t.axis];
+  const auto copy = [&](Index matrix, Range down, Range across) {
+    Index from = down.begin * walk.strides[0] + across.begin;
+    Index to = down.begin + across.begin * target_strides[t.axis];
+    for (int i = 1; i < walk.rank; ++i) {
+      if (i == t.axis) continue;
+      from += matrix % walk.sizes[i] * walk.strides[i];
+      to += matrix % walk.sizes[i] * target_strides[i];
+      matrix /= walk.sizes[i];
     }
-  });
+    with_width(walk.element_bytes, [&]<class T>(T) {
+      copy_patch(launch.in[0].as<T>() + from, walk.strides[0], down.end - down.begin,
+                 across.end - across.begin, launch.out[0].as<T>() + to, target_strides[t.axis]);
+    });
+  };
+  for (Index row = rows.begin, count = 1; row < rows.end; row += count) {
+    if (t.goes_by_target_rows()) {
+      count = std::min({t.width, length - row % length, rows.end - row});
+      copy(row / length, {0, walk.sizes[0]}, {row % length, row % length + count});
+    } else {
+      const Index patch = row % t.patches;
+      const Index first = row / t.patches % t.strips * t.width;
+      copy(row / t.patches / t.strips,
+           {walk.sizes[0] * patch / t.patches, walk.sizes[0] * (patch + 1) / t.patches},
+           {first, std::min(first + t.width, length)});
+    }
+  }
 }
 
 constexpr std::array copy_kernels{Kernel{"copy", copy_work, copy_any, /*prepares=*/true}};
