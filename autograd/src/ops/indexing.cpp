@@ -213,6 +213,10 @@ Tensor take_unchecked(const Tensor& x, const Tensor& indices, int axis) {
   return detail::apply(take_op, {x, indices}, {axis});
 }
 
+Tensor scatter_unchecked(const Tensor& picks, const Tensor& indices, int axis, std::int64_t length) {
+  return detail::apply(scatter_op, {picks, indices}, {axis, length});
+}
+
 }  // namespace detail
 
 using namespace detail;
@@ -255,14 +259,14 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Tensor& values,
       is_floating(x.dtype()) && values.ndim() == 0 ? x.dtype() : std::max(x.dtype(), values.dtype());
   const Tensor picks =
       broadcast_to(astype(values, std::max(dtype, DType::int64)), x.shape().with(position, given[position]));
-  return astype(x + detail::apply(scatter_op, {picks, places}, {position, length}), dtype);
+  return astype(x + scatter_unchecked(picks, places, position, length), dtype);
 }
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype) {
   if (classes < 1) fail("one_hot: there must be at least one class, got {}", classes);
   const Tensor columns = expand_dims(checked_labels("one_hot", labels, classes), -1);
   const Tensor picks = ones(columns.shape(), dtype < DType::int64 ? DType::float32 : dtype, columns.device());
-  return astype(detail::apply(scatter_op, {picks, columns}, {labels.ndim(), classes}), dtype);
+  return astype(scatter_unchecked(picks, columns, labels.ndim(), classes), dtype);
 }
 
 }  // namespace gradtape

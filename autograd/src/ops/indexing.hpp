@@ -19,4 +19,7 @@ Tensor checked_rows(const char* call, const Tensor& indices, std::int64_t rows);
 /// is read, so a compiled function is not cut short. The other axes of `indices` are 1 or those of `x`.
 Tensor take_unchecked(const Tensor& x, const Tensor& indices, int axis);
 
+/// Its transpose: `picks` added into zeros that have `length` places along `axis`.
+Tensor scatter_unchecked(const Tensor& picks, const Tensor& indices, int axis, std::int64_t length);
+
 }  // namespace gradtape::detail

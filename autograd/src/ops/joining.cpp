@@ -1,5 +1,7 @@
 // Joining tensors and cutting them up. Each is the other's transpose.
 
+#include "ops/joining.hpp"
+
 #include <algorithm>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/shaping.hpp>
@@ -147,13 +149,6 @@ PoolVector<Tensor> matching_parts(const char* call, std::span<const Tensor> part
   return converted;
 }
 
-Tensor concatenated(std::span<const Tensor> parts, Axis axis) {
-  if (parts.empty()) fail("concat: there is nothing to join");
-  const int position = resolve_axis("concat", axis, layout_of(parts[0], "concat").shape);
-  if (parts.size() == 1) return parts[0];
-  return detail::apply(concat_op, refs_to(matching_parts("concat", parts, position)), {position});
-}
-
 Tensor stacked_up(std::span<const Tensor> parts, Axis axis) {
   if (parts.empty()) fail("stack: there is nothing to join");
   PoolVector<Tensor> slabs = matching_parts("stack", parts, -1);
@@ -163,6 +158,14 @@ Tensor stacked_up(std::span<const Tensor> parts, Axis axis) {
 }
 
 }  // namespace
+
+Tensor concatenated(std::span<const Tensor> parts, Axis axis) {
+  if (parts.empty()) fail("concat: there is nothing to join");
+  const int position = resolve_axis("concat", axis, layout_of(parts[0], "concat").shape);
+  if (parts.size() == 1) return parts[0];
+  return detail::apply(concat_op, refs_to(matching_parts("concat", parts, position)), {position});
+}
+
 }  // namespace detail
 
 using namespace detail;

@@ -9,6 +9,7 @@
 
 #include "core/fail.hpp"
 #include "ops/reordering.hpp"
+#include "tape/recorder.hpp"
 #include "tape/rules.hpp"
 
 namespace gradtape {
@@ -16,6 +17,14 @@ namespace detail {
 
 Array sliced(const Array& x, int axis, Index start, Index count, Index step) {
   const Layout& layout = x->layout;
+  // Whole rows, as in a batch, lie as they did. That spares working out a layout, which is half the cost.
+  if (axis == 0 && step == 1 && layout.contiguous && count > 0 && layout.strides[0] > 0) {
+    Array rows = view_of(x, layout, start * layout.strides[0]);
+    rows->layout.shape[0] = count;
+    rows->layout.size = count * layout.strides[0];
+    if (count == 1) rows->layout.strides[0] = 0;
+    return rows;
+  }
   Strides strides = layout.strides;
   strides[axis] *= step;
   const Shape shape = layout.shape.with(axis, count);
@@ -23,18 +32,6 @@ Array sliced(const Array& x, int axis, Index start, Index count, Index step) {
 }
 
 namespace {
-
-/// The attributes of both ops: `count` of the `length` places along `axis`.
-struct Stretch {
-  static Stretch from(const Attributes& a) { return {static_cast<int>(a[0]), a[1], a[2], a[3], a[4]}; }
-  operator Attributes() const { return {axis, length, start, count, step}; }
-
-  int axis;
-  Index length;
-  Index start;
-  Index count;
-  Index step;
-};
 
 extern Op slice_op;
 
@@ -76,9 +73,8 @@ constinit Op slice_op{
     .reverse =
         [](const Reverse& r) {
           const Stretch s = Stretch::from(r.attributes);
-          const bool is_flip = s.count == s.length;
-          r.give(0, is_flip ? detail::apply(r.op, {r.grad()}, s)
-                            : detail::apply(with_slice_op, {r.grad(), Tensor()}, s));
+          if (s.count == s.length) return r.give(0, detail::apply(r.op, {r.grad()}, s));  // a flip
+          if (!r.sink().holds_back(r)) r.give(0, added_to_slice({}, s, r.grad()));
         },
     .reads = each_reads(reads_nothing),
     .forward = linear_forward,
@@ -127,9 +123,12 @@ const Registration slice_ops{&slice_op, &with_slice_op, &diagonal_op};
 
 /// Python's rules for `start:stop:step`.
 Stretch stretch_of(const char* call, const Tensor& x, Axis axis, Index start, Index stop, Index step) {
-  const int position = resolve_axis(call, axis, layout_of(x, call).shape);
+  const Shape& shape = layout_of(x, call).shape;
+  const int position = resolve_axis(call, axis, shape);
+  const Index length = shape[position];
+  if (step == 1 && 0 <= start && start < stop && stop <= length)
+    return {position, length, start, stop - start, 1};
   if (step == 0) fail("{}: the step cannot be 0", call);
-  const Index length = x.shape(position);
   step = std::clamp(step, -length - 1, length + 1);
   const auto bound = [&](Index i) {
     const Index lowest = step > 0 ? 0 : -1;
@@ -142,15 +141,23 @@ Stretch stretch_of(const char* call, const Tensor& x, Axis axis, Index start, In
 
 }  // namespace
 
+Tensor added_to_slice(const Tensor& x, const Stretch& stretch, const Tensor& part) {
+  if (!x.defined()) return detail::apply(with_slice_op, {part, x}, stretch);
+  return detail::apply(with_slice_op, {detail::apply(slice_op, {x}, stretch) + part, x}, stretch);
+}
+
 Tensor diagonal_within(const Tensor& x, Index offset) { return detail::apply(diagonal_op, {x}, {offset}); }
 
 }  // namespace detail
 
 using namespace detail;
 
-Tensor slice(const Tensor& x, Axis axis, std::int64_t start, std::int64_t stop, std::int64_t step) {
-  const Stretch stretch = stretch_of("slice", x, axis, start, stop, step);
-  return stretch.count == stretch.length && stretch.step == 1 ? x : detail::apply(slice_op, {x}, stretch);
+[[gnu::flatten]] Tensor slice(const Tensor& x, Axis axis, std::int64_t start, std::int64_t stop,
+                              std::int64_t step) {
+  const Stretch s = stretch_of("slice", x, axis, start, stop, step);
+  if (s.count == s.length && s.step == 1) return x;
+  if (is_bare(x)) return Tensor(sliced(x.array(), s.axis, s.start, s.count, s.step));
+  return detail::apply(slice_op, {x}, s);
 }
 
 Tensor select(const Tensor& x, Axis axis, std::int64_t index) {

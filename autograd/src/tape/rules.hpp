@@ -64,12 +64,16 @@ class Recorded {
   bool is_known_plain_;
 };
 
+class Reverse;
+
 /// Where a rule's gradients go.
 class GradientSink {
  public:
   [[nodiscard]] virtual bool wants(const Recorded& recorded, int input) const = 0;
   /// Undoes broadcasting and promotion, and adds the gradient to those that came before.
   virtual void take(const Recorded& recorded, int input, Tensor&& gradient) = 0;
+  /// Whether it takes on the rule of a slice itself, to place that gradient along with others.
+  [[nodiscard]] virtual bool holds_back(const Reverse& /*slice*/) { return false; }
 
  protected:
   ~GradientSink() = default;

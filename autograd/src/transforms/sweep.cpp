@@ -76,6 +76,14 @@ Recorded Sweep::recorded_at(std::uint32_t slot) {
   add_at(slot, std::move(gradient));
 }
 
+bool ReverseSweep::holds_back(const Reverse& slice) {
+  const Stretch stretch = Stretch::from(slice.attributes);
+  const std::uint32_t slot = slice.input(0).tag().slot;
+  if (!slice.wants(0) || !HeldSlices::is_worth_holding(stretch, records_[slot].shape)) return false;
+  held_.hold(slot, stretch, slice.grad(), at(slot));
+  return true;
+}
+
 void ReverseSweep::mark_dependents() {
   Role role = unrelated;  // carried on to an op's later results
   for (std::uint32_t slot = begin_; slot < end_; ++slot) {
@@ -105,6 +113,8 @@ void ReverseSweep::run(std::uint64_t ended_tape) {
   Fusion fusion;
   for (std::uint32_t slot = end_, done = end_; slot-- > begin_;) {
     const Record& record = records_[slot];
+    if (!held_.empty()) [[unlikely]]
+      held_.release_from(slot, std::span(derivatives_).subspan(slot - begin_));
     if (record.op == nullptr) continue;
     if ((roles_[slot - begin_] & dependent) != 0) {
       const std::span<const Tensor> grads =

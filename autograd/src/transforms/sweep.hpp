@@ -5,6 +5,7 @@
 // orders need. Each runs in a `Fusion`, so the rules of consecutive large ops share one pass over memory.
 
 #include "tape/rules.hpp"
+#include "transforms/held_slices.hpp"
 #include "transforms/replay.hpp"
 
 namespace gradtape::detail {
@@ -77,10 +78,12 @@ class ReverseSweep final : public Sweep, GradientSink {
     return is_wanted(recorded.input(input));
   }
   void take(const Recorded& recorded, int input, Tensor&& gradient) override;
+  [[nodiscard]] bool holds_back(const Reverse& slice) override;
 
   PoolVector<unsigned char> roles_;
   bool knows_dependents_ = false;
   PoolVector<Tensor> several_;
+  HeldSlices held_;
 };
 
 class ForwardSweep final : public Sweep {

@@ -1,0 +1,118 @@
+// The gradients of narrow slices, which a reverse sweep holds back and places together.
+
+#include <random>
+
+#include "testing.hpp"
+
+namespace gradtape::testing {
+namespace {
+
+struct Cut {
+  int axis;
+  std::int64_t start, count, step;
+};
+
+Tensor part_of(const Tensor& x, const Cut& cut) {
+  return slice(x, cut.axis, cut.start, cut.start + cut.count * cut.step, cut.step);
+}
+
+/// Narrow and wide, forwards and backwards, along both axes of [40, 48]. Many overlap.
+std::vector<Cut> some_cuts(unsigned count) {
+  std::mt19937 choices(count);
+  const auto pick = [&](unsigned limit) { return static_cast<std::int64_t>(choices() % limit); };
+  std::vector<Cut> cuts;
+  while (cuts.size() < count) {
+    const int axis = static_cast<int>(pick(2));
+    const std::int64_t start = 8 + pick(20);
+    const std::int64_t step = std::array{1, 1, 3, -2}.at(pick(4));
+    cuts.push_back({axis, start, step == 1 && pick(8) == 0 ? 9 : 1 + pick(2), step});
+  }
+  return cuts;
+}
+
+/// Of [40, 48]: for each element, the sum of `1 + i` over the cuts `i` that have it.
+Tensor weights_of(const std::vector<Cut>& cuts) {
+  std::vector<double> weights(std::size_t{40} * 48);
+  for (std::size_t i = 0; i < cuts.size(); ++i) {
+    const Cut& cut = cuts[i];
+    for (std::int64_t k = 0; k < cut.count; ++k) {
+      const std::int64_t place = cut.start + k * cut.step;
+      for (std::int64_t j = 0; j < (cut.axis == 0 ? 48 : 40); ++j)
+        weights.at(cut.axis == 0 ? place * 48 + j : j * 48 + place) += 1 + static_cast<double>(i);
+    }
+  }
+  return from_vector(weights, {40, 48});
+}
+
+TEST_CASE("the gradients of many slices add up, at every order and under every transform") {
+  const std::vector<Cut> cuts = some_cuts(GENERATE(1U, 2U, 3U, 7U, 300U));
+  const bool is_transposed = GENERATE(false, true);
+  CAPTURE(cuts.size(), is_transposed);
+  manual_seed(1);
+  const Tensor x =
+      is_transposed ? transpose(randn({48, 40}, DType::float64)) : randn({40, 48}, DType::float64);
+  const auto f = [&](const Tensor& input) {
+    const Tensor whole = sin(input);
+    Tensor total = zeros({}, DType::float64);
+    for (std::size_t i = 0; i < cuts.size(); ++i) {
+      if (i == 2) total += sum(square(whole));
+      total += sum(square(part_of(whole, cuts[i]))) * (1 + static_cast<double>(i));
+    }
+    return total + sum(select(input, 0, 3));
+  };
+  // f is the sum of `weights * sin(x)²`, and of one row.
+  const Tensor weights = weights_of(cuts) + (cuts.size() > 2 ? 1 : 0);
+  const auto slope = [&](const Tensor& at) {
+    return weights * sin(2 * at) + expand_dims(arange(40) == 3, 1);
+  };
+  const Tensor curvature = 2 * weights * cos(2 * x);
+
+  const Tensor gradient = grad(f)(x);
+  CHECK_CLOSE(gradient, slope(x));
+  CHECK_CLOSE(grad([&](const Tensor& at) { return sum(grad(f)(at)); })(x), curvature);
+  CHECK_CLOSE(jvp(grad(f), x, ones_like(x)).second, curvature);
+  CHECK_CLOSE(vmap(grad(f))(stack({x, 2 * x})), stack({slope(x), slope(2 * x)}));
+  CHECK_SAME_BITS(grad(checkpoint(f))(x), gradient);
+  const auto compiled = compile(grad(f));
+  for (int call = 0; call < 3; ++call) CHECK_SAME_BITS(compiled(x), gradient);
+}
+
+TEST_CASE("slices of one result of several get their gradients") {
+  const auto f = [](const Tensor& x) {
+    const Tensor second = split(x, 2, 1)[1];
+    return sum(select(second, 0, 1)) + 2 * sum(select(second, 0, 30));
+  };
+  const Tensor rows = expand_dims((arange(32) == 1) + 2 * (arange(32) == 30), 1);
+  CHECK_CLOSE(grad(f)(ones({32, 64})), rows * (arange(64) >= 32));
+}
+
+TEST_CASE("a loop over the steps of a sequence makes a few passes over it, and not one for each step") {
+  constexpr std::int64_t steps = 400;
+  const auto step = compile(grad([](const Tensor& x) {
+    Tensor state = select(x, 0, 0);
+    for (std::int64_t t = 1; t < steps; ++t) state = tanh(state + select(x, 0, t));
+    return sum(state);
+  }));
+  const Tensor x = ones({steps, 128});
+  (void)step(x);
+  double bytes = 0;
+  for (const Profile::Row& row : profile([&] { (void)step(x); }).rows) bytes += row.bytes;
+  CHECK(bytes > 4.0 * steps * 128);
+  CHECK(bytes < 30 * 4.0 * steps * 128);
+}
+
+TEST_CASE("windows that overlap are not all held at once") {
+  const Tensor x = ones({2048, 64});
+  Tape tape;
+  const Tensor watched = tape.watch(x);
+  Tensor total = zeros({});
+  for (std::int64_t t = 0; t + 128 <= 2048; ++t) total += sum(square(slice(watched, 0, t, t + 128)));
+  const std::ptrdiff_t before = memory_use().in_use;
+  reset_peak_memory();
+  const Tensor gradient = tape.backward(total)[watched];
+  CHECK(memory_use().peak - before < 8 * 4 * x.size());
+  CHECK_CLOSE(select(gradient, 1, 0), 2 * minimum(minimum(arange(2048) + 1, 2048 - arange(2048)), 128));
+}
+
+}  // namespace
+}  // namespace gradtape::testing
