@@ -57,6 +57,12 @@ T over_squared_length(const T& a, const T& b) {
   return chain(chain(a, scale), scale / (square(a * scale) + square(b * scale)));
 }
 
+/// What softplus adds to relu. A back end may have a quicker overload.
+template <class T>
+T softplus_tail(const T& x) {
+  return log1p(exp(-abs(x)));
+}
+
 // clang-format off
 
 /// Calls `define(name, domain, cost, value, partials...)` for each op.
@@ -184,9 +190,9 @@ constexpr void for_each(Define&& define) {
          [](auto x, auto alpha, _) { return where(x > 0, 1, alpha * exp(x)); },
          zero);
   define("sigmoid", real, costly, [](auto x) { return sigmoid(x); }, [](_, auto y) { return y * (1 - y); });
-  define("softplus", real, costly, [](auto x) { return maximum(x, 0) + log1p(exp(-abs(x))); },
+  define("softplus", real, costly, [](auto x) { return maximum(x, 0) + softplus_tail(x); },
          [](auto x, _) { return sigmoid(x); });
-  define("log_sigmoid", real, costly, [](auto x) { return minimum(x, 0) - log1p(exp(-abs(x))); },
+  define("log_sigmoid", real, costly, [](auto x) { return minimum(x, 0) - softplus_tail(x); },
          [](auto x, _) { return sigmoid(-x); });
   define("silu", real, costly, [](auto x) { return chain(x, sigmoid(x)); },
          [](auto x, _) {

@@ -11,34 +11,40 @@
 namespace gradtape::detail::cpu {
 namespace {
 
-/// Down up to `column_chunk` columns, four rows at a time, reading memory in order.
+/// `total` and four rows more, of the vector or the part of one that starts at `x`.
+template <class Combine, class T, class... Part>
+GRADTAPE_INLINE Vec<T> with_four_rows(Vec<T> total, const T* x, Index stride, Part... part) {
+  const Combine combine;
+  const auto row = [&](Index i) { return load_terms<Combine>(x + i * stride, part...); };
+  return combine(total, combine(combine(row(0), row(1)), combine(row(2), row(3))));
+}
+
+/// Down up to `column_chunk` columns, four rows at a time, reading memory in order. The last few rows take
+/// one pass, which writes the result, and for the blocks of a small batch that is the only one.
 template <class Combine, class T>
 void reduce_columns(const T* x, Index stride, Index rows, Index columns, T* out) {
-  constexpr Index width = lanes<T>;
-  const Combine combine;
-  const Index whole = columns / width;
-  const Index rest = columns % width;
-  std::array<Vec<T>, column_chunk / width> totals;  // NOLINT(*-member-init)
-  std::fill_n(totals.begin(), divide_up(columns, width), Combine::template identity<T>);
-  const auto sweep = [&](const T* row, auto rows_at) __attribute__((always_inline)) {
-    for (Index j = 0; j < whole; ++j) {
-      totals[j] =
-          combine(totals[j], rows_at(row + j * width, [](const T* at) { return load_terms<Combine>(at); }));
-    }
-    if (rest == 0) return;
-    totals[whole] =
-        combine(totals[whole],
-                rows_at(row + whole * width, [&](const T* at) { return load_terms<Combine>(at, rest); }));
+  const auto sweep = [columns](auto f) __attribute__((always_inline)) {
+    Index j = 0;
+    for (; j + lanes<T> <= columns; j += lanes<T>) f(j);
+    if (j < columns) f(j, columns - j);
   };
-  Index i = 0;
-  for (; i + 4 <= rows; i += 4) {
-    sweep(x + i * stride, [&](const T* at, auto load) {
-      return combine(combine(load(at), load(at + stride)),
-                     combine(load(at + 2 * stride), load(at + 3 * stride)));
+  std::array<Vec<T>, column_chunk / lanes<T>> totals;  // NOLINT(*-member-init)
+  bool has_totals = false;
+  const auto total_at = [&](Index j) {
+    return has_totals ? totals[j / lanes<T>] : Vec<T>(Combine::template identity<T>);
+  };
+  for (; rows >= 8; rows -= 4, x += 4 * stride, has_totals = true) {
+    sweep([&](Index j, auto... part) {
+      totals[j / lanes<T>] = with_four_rows<Combine>(total_at(j), x + j, stride, part...);
     });
   }
-  for (; i < rows; ++i) sweep(x + i * stride, [](const T* at, auto load) { return load(at); });
-  copy_run(reinterpret_cast<const T*>(totals.data()), 1, columns, out);
+  sweep([&](Index j, auto... part) {
+    Vec<T> total = total_at(j);
+    if (rows >= 4) total = with_four_rows<Combine>(total, x + j, stride, part...);
+    for (Index i = rows / 4 * 4; i < rows; ++i)
+      total = Combine()(total, load_terms<Combine>(x + i * stride + j, part...));
+    total.store(out + j, part...);
+  });
 }
 
 constexpr Index longest_short_row = 8;

@@ -222,6 +222,14 @@ GRADTAPE_INLINE Vec<T> sigmoid(Vec<T> x) {
   return where(x < 0, e, 1) / (1 + e);
 }
 
+/// Taylor's series of (2 atanh(s) - 2 s) / s³, in s².
+template <std::size_t Terms>
+inline constexpr auto atanh_series = [] {
+  std::array<double, Terms> terms{};
+  for (std::size_t i = 0; i < Terms; ++i) terms[i] = 2 / static_cast<double>(2 * i + 3);
+  return terms;
+}();
+
 /// With `x = 2^n (1 + f)` and `s = f / (2 + f)`, it is `n ln 2 + 2 atanh(s)`.
 template <class T>
 GRADTAPE_INLINE Vec<T> log(Vec<T> x) {
@@ -229,12 +237,6 @@ GRADTAPE_INLINE Vec<T> log(Vec<T> x) {
   constexpr Bits<T> unit = Bits<T>{1} << fraction_bits<T>;
   constexpr auto least = std::bit_cast<Bits<T>>(static_cast<T>(0.707106781186547524401));  // of 1 + f
   constexpr auto offset = static_cast<T>(unit + std::numeric_limits<T>::max_exponent - 1);
-  // Taylor's series of (2 atanh(s) - 2 s) / s³, in s².
-  constexpr auto series = [] {
-    std::array<double, Vec<T>::is_float ? 4 : 10> terms{};
-    for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = 2 / static_cast<double>(2 * i + 3);
-    return terms;
-  }();
   const Mask<T> is_subnormal = x < std::numeric_limits<T>::min();
   const auto bits = where(is_subnormal, x * 0x1p64, x).bits() + (std::bit_cast<Bits<T>>(T{1}) - least);
   const auto exponent = std::bit_cast<Native<Bits<T>>>(std::bit_cast<Unsigned>(bits) >> fraction_bits<T>);
@@ -242,7 +244,9 @@ GRADTAPE_INLINE Vec<T> log(Vec<T> x) {
       Vec<T>::from_bits(exponent | Vec<T>(unit).bits()) - where(is_subnormal, offset + 64, offset);
   const Vec<T> f = Vec<T>::from_bits((bits & (unit - 1)) + least) - 1;
   const Vec<T> s = f / (2 + f);
-  const Vec<T> rest = multiply_add(s, multiply_add(s * s, polynomial(s * s, series), -f), n * ln2_low<T>);
+  const Vec<T> rest =
+      multiply_add(s, multiply_add(s * s, polynomial(s * s, atanh_series < Vec<T>::is_float ? 4 : 10 >), -f),
+                   n * ln2_low<T>);
   const Vec<T> special = where(x == 0, -infinity<T>, where(x < 0, std::numeric_limits<T>::quiet_NaN(), x));
   return where(x > 0 && x < infinity<T>, multiply_add(n, ln2_high<T>, f + rest), special);
 }
@@ -252,6 +256,15 @@ template <class T>
 GRADTAPE_INLINE Vec<T> log1p(Vec<T> x) {
   const Vec<T> u = 1 + x;
   return where(u == 1, x, log(u) + only_where(u > 0 && u < infinity<T>, (x - (u - 1)) / u));
+}
+
+/// `log1p(f)` for `f = exp(-|x|)`. That is at most 1, so a longer series does without the exponent.
+template <class T>
+GRADTAPE_INLINE Vec<T> softplus_tail(Vec<T> x) {
+  const Vec<T> f = exp(-abs(x));
+  const Vec<T> s = f / (2 + f);
+  return multiply_add(
+      s, multiply_add(s * s, polynomial(s * s, atanh_series < Vec<T>::is_float ? 7 : 15 >), -f), f);
 }
 
 #ifdef GRADTAPE_LIBMVEC
