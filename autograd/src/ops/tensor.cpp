@@ -59,8 +59,9 @@ void Tensor::read(const char* call, void* out, DType dtype, std::size_t count) c
          layout.shape);
   }
   if (count == 0) return;
-  const Array source = contiguous(has_accelerator() ? Tensor(array).to(Device::cpu).array() : array);
-  const std::byte* data = source->data();
+  Array copy;
+  if (has_accelerator() || !layout.contiguous) copy = contiguous(Tensor(array).to(Device::cpu));
+  const std::byte* data = (copy ? copy : array)->data();
   if (dtype == layout.dtype) {
     std::memcpy(out, data, layout.bytes());
   } else {

@@ -62,6 +62,7 @@ std::string Ranks::hear_reason(const Roll& roll, std::string_view own) {
 }
 
 std::optional<int> Ranks::first_with(bool condition) {
+  if (size_ == 1) return condition ? std::optional(0) : std::nullopt;
   const Roll roll = meet("any", 0, condition);
   if (roll.raised == 0) return {};
   return static_cast<int>(size_ - roll.raised);

@@ -14,6 +14,7 @@ Cuts::Cuts(std::int64_t samples, std::int64_t batch_size, bool no_single)
 }
 
 Ranks::Share Cuts::share(std::int64_t batch, const Ranks& ranks) const {
+  if (ranks.size() == 1) return {start(batch), stop(batch)};
   const Ranks::Share own = ranks.share(stop(batch) - start(batch), no_single_ ? 2 : 1);
   return {start(batch) + own.start, start(batch) + own.stop};
 }

@@ -92,15 +92,13 @@ Figure Objective::measure(const Metric& metric, const Tensor& output, const Tens
   return {one_number(metric.mean(prediction, target), metric.name), metric.counted(prediction, target)};
 }
 
-Figures Objective::operator()(const Batch& batch) const {
+void Objective::operator()(const Batch& batch, Figures& figures) const {
   const Ending ending = run_to_ending(network_, batch.x);
-  Figures figures;
-  figures.reserve(names_.size());
+  figures.clear();
   figures.push_back({one_number(loss_of(ending, batch.y), names_[0])});
   if (class_options_ != nullptr)
     figures[0].weight = class_loss_divisor(ending.output, batch.y, *class_options_);
   for (const Metric& metric : metrics_) figures.push_back(measure(metric, ending.output, batch.y));
-  return figures;
 }
 
 Tally Objective::evaluate(const Dataset& data, std::int64_t batch_size, int ahead, Ranks& ranks) const {
@@ -108,12 +106,16 @@ Tally Objective::evaluate(const Dataset& data, std::int64_t batch_size, int ahea
   Batches batches(data, Cuts(data.size(), batch_size), /*shuffle=*/false, unchanged, /*seed=*/0, ranks);
   Feed feed(batches, 0, batches.per_epoch(), ahead);
   const EvaluationScope evaluation;
-  const auto score = compile([this](const Batch& batch) { return (*this)(batch); });
+  Figures figures;
+  Scores scores(names_.size());
   Tally tally;
-  tally.add(Scores(names_.size()));
+  tally.add(scores);
   for (std::int64_t i = 0; i < batches.per_epoch(); ++i) {
     const Batch share = feed.next();
-    if (samples_in(share) > 0) tally.add(scores_of(score(share), samples_in(share)));
+    if (samples_in(share) == 0) continue;
+    compile([&] { (*this)(share, figures); })();
+    read_scores(figures, samples_in(share), scores);
+    tally.add(scores);
   }
   for (std::vector<double>* totals : {&tally.sums, &tally.weights}) {
     *totals = ranks.sum(from_vector(*totals, {totals->size()})).to_vector();

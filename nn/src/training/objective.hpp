@@ -16,7 +16,8 @@ class Objective {
   /// An `Error` that starts with `call` if the loss is not set, or a metric is not usable.
   Objective(const char* call, const Module& network, const Loss& loss, const Metrics& metrics);
 
-  [[nodiscard]] Figures operator()(const Batch& batch) const;
+  /// Replaces `figures` with those of `batch`.
+  void operator()(const Batch& batch, Figures& figures) const;
   /// Over all of `data`, in evaluation mode, shared among `ranks`. `ahead` is as for `Feed`.
   [[nodiscard]] Tally evaluate(const Dataset& data, std::int64_t batch_size, int ahead, Ranks& ranks) const;
 

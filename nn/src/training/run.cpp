@@ -77,7 +77,7 @@ RunState Run::first_state() {
   return state;
 }
 
-Scores Run::train_on(const Batch& share) {
+const Scores& Run::train_on(const Batch& share) {
   // Draws that follow from the rank and the step need no place in a checkpoint.
   std::optional<SeededScope> seeded;
   if (ranks_.size() > 1) seeded.emplace(batches_.model_seed(), state_.steps);
@@ -90,7 +90,7 @@ bool Run::train_batches() {
   const std::int64_t last = (state_.steps / batches_.per_epoch() + 1) * batches_.per_epoch();
   Feed feed(batches_, state_.steps, last, options_.prefetch.value_or(Feed::default_ahead(plan_.training)));
   while (true) {
-    const Scores scores = train_on(feed.next());
+    const Scores& scores = train_on(feed.next());
     const double loss = scores[0].mean;
     if (!guard_.after_step(loss)) return false;
 
@@ -165,6 +165,7 @@ bool Run::is_out_of_patience() const {
 }
 
 void Run::call(const Callback& callback, double loss) {
+  if (!callback && ranks_.size() == 1) return;
   const auto epoch = static_cast<int>((state_.steps - 1) / batches_.per_epoch());
   TrainStatus status{.epoch = epoch, .steps = state_.steps, .loss = loss, .history = state_.history};
   if (callback) callback(status);

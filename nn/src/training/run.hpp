@@ -19,7 +19,7 @@ class Run {
  private:
   void join_ranks();
   RunState first_state();
-  Scores train_on(const Batch& share);
+  const Scores& train_on(const Batch& share);
   [[nodiscard]] bool train_batches();
   void end_epoch();
   Tally validate();

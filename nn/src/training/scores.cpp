@@ -2,13 +2,11 @@
 
 namespace gradtape::nn::training {
 
-Scores scores_of(const Figures& figures, std::int64_t samples) {
-  Scores scores;
-  scores.reserve(figures.size());
-  for (const auto& [mean, weight] : figures) {
-    scores.push_back({mean.item(), weight.defined() ? weight.item() : static_cast<double>(samples)});
+void read_scores(const Figures& figures, std::int64_t samples, Scores& scores) {
+  for (std::size_t i = 0; i < figures.size(); ++i) {
+    const auto& [mean, weight] = figures[i];
+    scores[i] = {mean.item(), weight.defined() ? weight.item() : static_cast<double>(samples)};
   }
-  return scores;
 }
 
 void Tally::add(const Scores& scores) {

@@ -2,7 +2,6 @@
 
 // The loss and then each metric: as tensors, as numbers, and added up over batches.
 
-#include <gradtape/detail/pool_allocator.hpp>
 #include <gradtape/tensor.hpp>
 #include <vector>
 
@@ -12,15 +11,16 @@ struct Figure {
   Tensor mean;
   Tensor weight = {};  ///< what the mean was divided by, unless that goes with the batch's samples
 };
-using Figures = gradtape::detail::PoolVector<Figure>;
+using Figures = std::vector<Figure>;
 
 struct Score {
   double mean = 0;
   double weight = 0;
 };
-using Scores = gradtape::detail::PoolVector<Score>;
+using Scores = std::vector<Score>;
 
-[[nodiscard]] Scores scores_of(const Figures& figures, std::int64_t samples);
+/// `scores` has one for each figure.
+void read_scores(const Figures& figures, std::int64_t samples, Scores& scores);
 
 struct Tally {
   std::vector<double> sums;

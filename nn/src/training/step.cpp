@@ -37,15 +37,16 @@ Step::Step(const Module& model, Optimizer& optimizer, const Objective& objective
       clip_norm_(clip_norm),
       ranks_(ranks),
       parameters_(optimizer.parameters()),
-      buffers_(ranks.size() > 1 ? parallel::buffers_of(model) : Parameters()) {}
+      buffers_(ranks.size() > 1 ? parallel::buffers_of(model) : Parameters()),
+      scores_(objective.names().size()) {}
 
-std::pair<Figures, Gradients> Step::differentiate(const Batch& batch) {
+Gradients Step::differentiate(const Batch& batch) {
   Tape tape;
-  Figures figures = objective_(batch);
-  Gradients gradients = tape.backward(figures[0].mean);
+  objective_(batch, figures_);
+  Gradients gradients = tape.backward(figures_[0].mean);
   if (is_first_) refuse_forgotten_parameters(gradients, model_, parameters_);
   is_first_ = false;
-  return {std::move(figures), std::move(gradients)};
+  return gradients;
 }
 
 void Step::update(const Gradients& gradients) {
@@ -53,46 +54,45 @@ void Step::update(const Gradients& gradients) {
   optimizer_.step(gradients);
 }
 
-Scores Step::operator()(const Batch& share) {
-  if (ranks_.size() > 1) return with_other_ranks(share);
-  const Figures figures = compile([&] {
-    std::pair<Figures, Gradients> found = differentiate(share);
-    update(found.second);
-    return std::move(found.first);
-  })();
-  return scores_of(figures, samples_in(share));
+const Scores& Step::operator()(const Batch& share) {
+  if (ranks_.size() > 1) {
+    with_other_ranks(share);
+  } else {
+    compile([&] { update(differentiate(share)); })();
+    read_scores(figures_, samples_in(share), scores_);
+  }
+  return scores_;
 }
 
 // The scores, the buffers that the step changed, and the gradients all travel in one call.
-Scores Step::with_other_ranks(const Batch& share) {
+void Step::with_other_ranks(const Batch& share) {
   gradtape::detail::PoolVector<Tensor> old_buffers;
   for (const Parameter& buffer : buffers_) old_buffers.push_back(buffer.value());
 
   const std::int64_t samples = samples_in(share);
-  Scores scores(objective_.names().size());
+  std::fill(scores_.begin(), scores_.end(), Score{});
   parallel::Terms terms;
   {
-    std::pair<Figures, Gradients> found;
+    Gradients gradients;
     if (samples > 0) {
-      found = compile([&] { return differentiate(share); })();
-      scores = scores_of(found.first, samples);
+      gradients = compile([&] { return differentiate(share); })();
+      read_scores(figures_, samples, scores_);
     }
-    for (const Score& score : scores) terms.push_back({full({}, score.mean, DType::float64), score.weight});
+    for (const Score& score : scores_) terms.push_back({full({}, score.mean, DType::float64), score.weight});
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       const bool changed = any(buffers_[i].value() != old_buffers[i]).item<bool>();
       terms.push_back(parallel::buffer_term(ranks_, buffers_[i], static_cast<double>(samples), changed));
     }
-    parallel::add_gradients(terms, found.second, parameters_, scores[0].weight);
+    parallel::add_gradients(terms, gradients, parameters_, scores_[0].weight);
   }
   ranks_.average(terms);
 
-  for (std::size_t i = 0; i < scores.size(); ++i) scores[i] = {terms[i].value.item(), terms[i].weight};
-  const std::span<const Ranks::Term> means = std::span(terms).subspan(scores.size());
+  for (std::size_t i = 0; i < scores_.size(); ++i) scores_[i] = {terms[i].value.item(), terms[i].weight};
+  const std::span<const Ranks::Term> means = std::span(terms).subspan(scores_.size());
   compile([&] {
     update(parallel::gradients_from(means.subspan(buffers_.size()), parameters_));
     parallel::assign_buffers(means, buffers_);
   })();
-  return scores;
 }
 
 }  // namespace gradtape::nn::training

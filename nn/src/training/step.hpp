@@ -12,13 +12,14 @@ class Step {
   Step(const Module& model, Optimizer& optimizer, const Objective& objective, std::optional<double> clip_norm,
        Ranks& ranks);
 
-  /// Returns the scores of the whole batch. Ranks that had the same state before have it afterwards.
-  Scores operator()(const Batch& share);
+  /// Returns the scores of the whole batch, which last until the next step. Ranks that had the same state
+  /// before have it afterwards.
+  const Scores& operator()(const Batch& share);
 
  private:
-  Scores with_other_ranks(const Batch& share);
-  /// Records the objective, and returns its figures with the gradients of the first.
-  [[nodiscard]] std::pair<Figures, Gradients> differentiate(const Batch& batch);
+  void with_other_ranks(const Batch& share);
+  /// Records the objective, sets `figures_`, and returns the gradients of the first.
+  [[nodiscard]] Gradients differentiate(const Batch& batch);
   void update(const Gradients& gradients);
 
   const Module& model_;
@@ -28,6 +29,8 @@ class Step {
   Ranks& ranks_;
   Parameters parameters_;
   Parameters buffers_;  // only where there are other ranks
+  Figures figures_;
+  Scores scores_;
   bool is_first_ = true;
 };
 
