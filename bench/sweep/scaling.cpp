@@ -47,11 +47,11 @@ void compare_scales(std::string_view what, const Scalable& make) {
   std::fflush(stdout);
 }
 
-void scale_batch(const char* name) {
-  compare_scales(fmt::format("batch of {}", name), [&](int scale) {
+void scale_batch(const char* name, int first_scale = 1) {
+  compare_scales(fmt::format("batch of {}{}", name, first_scale == 1 ? "" : ", again"), [&](int scale) {
     const auto problem = std::make_shared<Problem>(make_problem(name));
     for (Tensors* batches : {&problem->x, &problem->y})
-      *batches = {concat(Tensors(batches->begin(), batches->begin() + scale))};
+      *batches = {concat(Tensors(first_scale, concat(Tensors(batches->begin(), batches->begin() + scale))))};
     return compile([problem] { problem->step(0); });
   });
 }
@@ -75,6 +75,11 @@ void scale_files(const std::filesystem::path& folder) {
       return [=] { subject.f(operands); };
     });
   }
+  // What the caches alone do to the ratio, at the sizes of those files.
+  compare_scales("memcpy, to compare", [](int scale) {
+    const std::size_t bytes = std::size_t{2'000'000} * static_cast<std::size_t>(scale);
+    return [from = std::string(bytes, 'a'), to = std::string(bytes, 'b')]() mutable { to.assign(from); };
+  });
 }
 
 }  // namespace
@@ -87,6 +92,7 @@ int main() try {
              "ratio", "MB", "then", "ratio");
   fmt::print("|{0:-<22}|{0:-<10}|{0:-<10}|{0:-<8}|{0:-<8}|{0:-<8}|{0:-<8}|\n", "");
   for (const char* name : {"mlp", "cnn", "lstm", "gpt"}) scale_batch(name);
+  scale_batch("cnn", 10);  // whose first batch fits in the cache
   scale_tape();
   std::string folder = std::filesystem::temp_directory_path() / "gradtape_scaling_XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw Error(fmt::format("cannot create {}", folder));
