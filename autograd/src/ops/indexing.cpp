@@ -9,6 +9,7 @@
 #include "core/fail.hpp"
 #include "ops/arrays.hpp"
 #include "ops/reordering.hpp"
+#include "ops/terms.hpp"
 #include "tape/recorder.hpp"
 #include "tape/rules.hpp"
 
@@ -168,17 +169,29 @@ void evaluate_take(const Call& call) {
   call.give(reordered.undo(launch(take_kernel, {table, places}, picks, {axis})));
 }
 
+/// A term has the gradient by some picks, their indices, and the attributes of `scatter_op`.
+Tensor add_picks(Tensor total, std::span<const Term> terms) {
+  const int axis = terms[0].kind;
+  return added_to(std::move(total), detail::apply(scatter_op, {join_terms(terms, &Term::first, axis), join_terms(terms, &Term::second, axis)}, terms[0].attributes));
+}
+
+void reverse_take(const Reverse& r) {
+  const auto axis = static_cast<int>(r.attributes[0]);
+  const Index length = r.input_shape(0)[axis];
+  const Index count = r.input(1).shape(axis);
+  const bool takes_whole_rows = count > 0 && r.input(1).size() == count;
+  if (!takes_whole_rows || !is_narrow(count, length, r.input_shape(0)))
+    return r.give(0, detail::apply(scatter_op, {r.grad(), r.input(1)}, {axis, length}));
+  const double share = static_cast<double>(count) / static_cast<double>(length);
+  r.give(0, Term{add_picks, axis, share, r.grad(), r.input(1), {axis, length}});
+}
+
 /// Operands: the table, the indices. Attributes: the axis and, if the indices are yet to be checked, the
 /// call's name.
 constinit Op take_op{
     .name = "take",
     .evaluate = evaluate_take,
-    .reverse =
-        [](const Reverse& r) {
-          const Index axis = r.attributes[0];
-          r.give(0, detail::apply(scatter_op, {r.grad(), r.input(1)},
-                                  {axis, r.input_shape(0)[static_cast<int>(axis)]}));
-        },
+    .reverse = reverse_take,
     .reads = each_reads(reads_constants),
     .forward = linear_forward,
     .batch = batch_take,

@@ -8,7 +8,9 @@
 #include <gradtape/shaping.hpp>
 
 #include "core/fail.hpp"
+#include "ops/indexing.hpp"
 #include "ops/reordering.hpp"
+#include "ops/terms.hpp"
 #include "tape/recorder.hpp"
 #include "tape/rules.hpp"
 
@@ -32,6 +34,18 @@ Array sliced(const Array& x, int axis, Index start, Index count, Index step) {
 }
 
 namespace {
+
+/// The attributes of both ops: `count` of the `length` places along `axis`.
+struct Stretch {
+  static Stretch from(const Attributes& a) { return {static_cast<int>(a[0]), a[1], a[2], a[3], a[4]}; }
+  operator Attributes() const { return {axis, length, start, count, step}; }
+
+  int axis;
+  Index length;
+  Index start;
+  Index count;
+  Index step;
+};
 
 extern Op slice_op;
 
@@ -63,6 +77,36 @@ constinit Op with_slice_op{
     .batch = batch_about_axis,
 };
 
+/// A term has the gradient by a slice, and that slice's attributes.
+Tensor add_slices(Tensor total, std::span<const Term> terms) {
+  const Term& front = terms[0];
+  if (terms.size() == 1) {
+    const Tensor part = total.defined() ? detail::apply(slice_op, {total}, front.attributes) + front.first : front.first;
+    return detail::apply(with_slice_op, {part, total}, front.attributes);
+  }
+  // The places are an operand, so one compiled program serves wherever the slices start.
+  const Tensor picks = join_terms(terms, &Term::first, front.kind);
+  Shape along;
+  for (int axis = 0; axis < picks.ndim(); ++axis) along.push_back(axis == front.kind ? picks.shape(axis) : 1);
+  const Array places = unfilled(Layout(along, DType::int64));
+  auto* next = reinterpret_cast<Index*>(places->memory());
+  for (const Term& term : terms) {
+    const Stretch s = Stretch::from(term.attributes);
+    for (Index i = 0; i < s.count; ++i) *next++ = s.start + i * s.step;
+  }
+  const Index length = Stretch::from(front.attributes).length;
+  return added_to(std::move(total), scatter_unchecked(picks, Tensor(places), front.kind, length));
+}
+
+void reverse_slice(const Reverse& r) {
+  const Stretch s = Stretch::from(r.attributes);
+  if (s.count == s.length) return r.give(0, detail::apply(r.op, {r.grad()}, s));  // a flip
+  if (!is_narrow(s.count, s.length, r.input_shape(0)))
+    return r.give(0, detail::apply(with_slice_op, {r.grad(), Tensor()}, s));
+  const double share = static_cast<double>(s.count) / static_cast<double>(s.length);
+  r.give(0, Term{add_slices, s.axis, share, r.grad(), {}, s});
+}
+
 constinit Op slice_op{
     .name = "slice",
     .evaluate =
@@ -70,12 +114,7 @@ constinit Op slice_op{
           const Stretch s = Stretch::from(call.attributes);
           call.give(sliced(call.in[0].array(), s.axis, s.start, s.count, s.step));
         },
-    .reverse =
-        [](const Reverse& r) {
-          const Stretch s = Stretch::from(r.attributes);
-          if (s.count == s.length) return r.give(0, detail::apply(r.op, {r.grad()}, s));  // a flip
-          if (!r.sink().holds_back(r)) r.give(0, added_to_slice({}, s, r.grad()));
-        },
+    .reverse = reverse_slice,
     .reads = each_reads(reads_nothing),
     .forward = linear_forward,
     .batch = batch_about_axis,
@@ -140,11 +179,6 @@ Stretch stretch_of(const char* call, const Tensor& x, Axis axis, Index start, In
 }
 
 }  // namespace
-
-Tensor added_to_slice(const Tensor& x, const Stretch& stretch, const Tensor& part) {
-  if (!x.defined()) return detail::apply(with_slice_op, {part, x}, stretch);
-  return detail::apply(with_slice_op, {detail::apply(slice_op, {x}, stretch) + part, x}, stretch);
-}
 
 Tensor diagonal_within(const Tensor& x, Index offset) { return detail::apply(diagonal_op, {x}, {offset}); }
 

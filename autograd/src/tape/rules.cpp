@@ -13,6 +13,8 @@ Tensor Recorded::zeros_like_output(int k) const {
   return broadcast_to(zeros({}, output_dtype(k), output_device(k)), output_shape(k));
 }
 
+bool Recorded::is_source(int i) const { return records_[input(i).tag().slot].op == &watch_op; }
+
 Tensor Reverse::grad_or_zeros(int k) const { return grad(k).defined() ? grad(k) : zeros_like_output(k); }
 
 bool Recorded::are_all_plain(std::span<const Tensor> incoming) const {

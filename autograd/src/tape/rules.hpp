@@ -34,6 +34,8 @@ class Recorded {
   [[nodiscard]] DType input_dtype(int i) const {
     return input(i).defined() ? input(i).array()->layout.dtype : records_[input(i).tag().slot].dtype;
   }
+  /// Whether an operand that takes part in this sweep was watched or is a parameter, and no op's result.
+  [[nodiscard]] bool is_source(int i) const;
   [[nodiscard]] const Shape& output_shape(int k = 0) const {
     return records_[slot_ + static_cast<std::uint32_t>(k)].shape;
   }
@@ -64,7 +66,18 @@ class Recorded {
   bool is_known_plain_;
 };
 
-class Reverse;
+/// A part of a gradient that is yet to be computed. Alone it would take a pass over the whole operand for
+/// little work, so a sweep holds it back, and many take one pass together. Otherwise a loop over the steps of a
+/// sequence would take the square of its length.
+struct Term {
+  /// `total`, which may be an empty handle, plus terms that all have this function and `kind`.
+  Tensor (*add_up)(Tensor total, std::span<const Term> terms);
+  int kind;      ///< such as an axis
+  double share;  ///< of what is worth holding at once
+  Tensor first;
+  Tensor second;
+  Attributes attributes;
+};
 
 /// Where a rule's gradients go.
 class GradientSink {
@@ -72,8 +85,10 @@ class GradientSink {
   [[nodiscard]] virtual bool wants(const Recorded& recorded, int input) const = 0;
   /// Undoes broadcasting and promotion, and adds the gradient to those that came before.
   virtual void take(const Recorded& recorded, int input, Tensor&& gradient) = 0;
-  /// Whether it takes on the rule of a slice itself, to place that gradient along with others.
-  [[nodiscard]] virtual bool holds_back(const Reverse& /*slice*/) { return false; }
+  /// The same for a term, which has the operand's shape and dtype.
+  virtual void take(const Recorded& recorded, int input, Term&& term) {
+    take(recorded, input, term.add_up({}, std::span(&term, 1)));
+  }
 
  protected:
   ~GradientSink() = default;
@@ -94,6 +109,9 @@ class Reverse : public Recorded {
   /// `gradient` may still have the shape that the operand was broadcast to. An unwanted one is dropped.
   void give(int i, Tensor gradient) const {
     if (wants(i)) sink_.take(*this, i, std::move(gradient));
+  }
+  void give(int i, Term term) const {
+    if (wants(i)) sink_.take(*this, i, std::move(term));
   }
   [[nodiscard]] GradientSink& sink() const { return sink_; }
 

@@ -26,6 +26,7 @@ class Collector final : public GradientSink {
   [[nodiscard]] bool wants(const Recorded& /*recorded*/, int input) const override {
     return tangent_.of(input).defined();
   }
+  using GradientSink::take;
   void take(const Recorded& recorded, int input, Tensor&& gradient) override {
     gradient = fit_gradient(recorded.op.name, std::move(gradient), recorded.input_shape(input),
                             recorded.input_dtype(input));

@@ -5,6 +5,7 @@
 #include <gradtape/pointwise.hpp>
 #include <gradtape/reductions.hpp>
 #include <gradtape/shaping.hpp>
+#include <numeric>
 
 #include "core/fail.hpp"
 #include "ops/arrays.hpp"
@@ -68,7 +69,7 @@ Recorded Sweep::recorded_at(std::uint32_t slot) {
 }
 
 [[gnu::flatten]] void ReverseSweep::take(const Recorded& recorded, int input, Tensor&& gradient) {
-  const std::uint32_t slot = recorded.input(input).tag().slot;
+  const std::uint32_t slot = gathering_slot(recorded.input(input));
   const Record& target = records_[slot];
   const Layout& given = layout_of(gradient, recorded.op.name);
   if (given.dtype != target.dtype || given.shape != target.shape) [[unlikely]]
@@ -76,12 +77,38 @@ Recorded Sweep::recorded_at(std::uint32_t slot) {
   add_at(slot, std::move(gradient));
 }
 
-bool ReverseSweep::holds_back(const Reverse& slice) {
-  const Stretch stretch = Stretch::from(slice.attributes);
-  const std::uint32_t slot = slice.input(0).tag().slot;
-  if (!slice.wants(0) || !HeldSlices::is_worth_holding(stretch, records_[slot].shape)) return false;
-  held_.hold(slot, stretch, slice.grad(), at(slot));
-  return true;
+void ReverseSweep::take(const Recorded& recorded, int input, Term&& term) {
+  const std::uint32_t slot = gathering_slot(recorded.input(input));
+  const auto is_elsewhere = [&](const Tensor& x) { return x.defined() && x.device() != records_[slot].device; };
+  if (has_accelerator() && (is_elsewhere(term.first) || is_elsewhere(term.second)))
+    return GradientSink::take(recorded, input, std::move(term));
+  held_.hold(slot, std::move(term), at(slot));
+}
+
+void ReverseSweep::gather_parameters(std::span<const std::uint32_t> sources) {
+  const auto id = [&](std::uint32_t slot) { return records_[slot].parameter.id(); };
+  // Most models read each parameter once, in the order that they were made.
+  std::uint64_t later = std::numeric_limits<std::uint64_t>::max();
+  if (std::all_of(sources.begin(), sources.end(), [&](std::uint32_t slot) { const std::uint64_t own = id(slot); return own == 0 || own < std::exchange(later, own); }))
+    return;
+  PoolVector<std::pair<std::uint64_t, std::uint32_t>> reads;
+  for (const std::uint32_t slot : sources) {
+    if (id(slot) != 0) reads.emplace_back(id(slot), slot);
+  }
+  std::sort(reads.begin(), reads.end());
+  for (std::size_t first = 0, i = 1; i < reads.size(); ++i) {
+    const Record& one = records_[reads[first].second];
+    const Record& other = records_[reads[i].second];
+    if (reads[i].first != reads[first].first || one.dtype != other.dtype || one.device != other.device) {
+      first = i;
+      continue;
+    }
+    if (gathering_slots_.empty()) {
+      gathering_slots_.resize(end_ - begin_);
+      std::iota(gathering_slots_.begin(), gathering_slots_.end(), begin_);
+    }
+    gathering_slots_[reads[i].second - begin_] = reads[first].second;
+  }
 }
 
 void ReverseSweep::mark_dependents() {

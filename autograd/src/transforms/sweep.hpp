@@ -5,7 +5,7 @@
 // orders need. Each runs in a `Fusion`, so the rules of consecutive large ops share one pass over memory.
 
 #include "tape/rules.hpp"
-#include "transforms/held_slices.hpp"
+#include "transforms/held_terms.hpp"
 #include "transforms/replay.hpp"
 
 namespace gradtape::detail {
@@ -62,6 +62,9 @@ class ReverseSweep final : public Sweep, GradientSink {
     roles_[slot - begin_] |= dependent;
     knows_dependents_ = true;
   }
+  /// Lets the first of the `sources` that read a parameter gather the gradients of them all, so that a loop
+  /// does not keep one for each of its steps. They are in falling order.
+  void gather_parameters(std::span<const std::uint32_t> sources);
   /// Frees the saved values of the records of `ended_tape` as it goes.
   void run(std::uint64_t ended_tape = 0);
 
@@ -78,12 +81,17 @@ class ReverseSweep final : public Sweep, GradientSink {
     return is_wanted(recorded.input(input));
   }
   void take(const Recorded& recorded, int input, Tensor&& gradient) override;
-  [[nodiscard]] bool holds_back(const Reverse& slice) override;
+  void take(const Recorded& recorded, int input, Term&& term) override;
+  /// Where the gradient by `input` is added up.
+  [[nodiscard]] std::uint32_t gathering_slot(const Tensor& input) const {
+    return gathering_slots_.empty() ? input.tag().slot : gathering_slots_[input.tag().slot - begin_];
+  }
 
   PoolVector<unsigned char> roles_;
   bool knows_dependents_ = false;
   PoolVector<Tensor> several_;
-  HeldSlices held_;
+  HeldTerms held_;
+  PoolVector<std::uint32_t> gathering_slots_;  // of each slot, if any parameter was read twice
 };
 
 class ForwardSweep final : public Sweep {

@@ -4,6 +4,7 @@
 #include <gradtape/transforms.hpp>
 
 #include "core/fail.hpp"
+#include "ops/terms.hpp"
 #include "tape/recorder.hpp"
 #include "transforms/dot.hpp"
 #include "transforms/sweep.hpp"
@@ -73,14 +74,15 @@ Tensor gradient_by(const Scope& tape, const Tensor& y, std::uint32_t first, IsSo
   Tensor total;
   if (first <= last) {
     ReverseSweep sweep(records, first, last + 1);
-    for (std::uint32_t slot = first; slot <= last; ++slot) {
-      if (is_source(slot)) sweep.add_source(slot);
+    PoolVector<std::uint32_t> sources;
+    for (std::uint32_t slot = last + 1; slot-- > first;) {
+      if (is_source(slot)) sweep.add_source(sources.emplace_back(slot));
     }
+    sweep.gather_parameters(sources);
     sweep.seed(last, ones_like(y));
     sweep.run();
-    for (std::uint32_t slot = first; slot <= last; ++slot) {
-      if (is_source(slot) && sweep.at(slot).defined())
-        total = total.defined() ? total + sweep.at(slot) : sweep.at(slot);
+    for (const std::uint32_t slot : sources) {
+      if (sweep.at(slot).defined()) total = added_to(std::move(total), sweep.at(slot));
     }
   }
   if (!total.defined()) total = zeros_like(model);
@@ -160,6 +162,7 @@ Gradients Tape::backward(const Tensor& loss) & {
     sweep.add_source(slot);
     sources.push_back(slot);
   }
+  sweep.gather_parameters(sources);
   sweep.seed(last, ones_like(loss));
 
   const EndedTape ended(tape);

@@ -1,4 +1,5 @@
-// The gradients of narrow slices, which a reverse sweep holds back and places together.
+// Loops that use a little of one tensor at each step. A reverse sweep holds those gradients back, and adds them up
+// together.
 
 #include <random>
 
@@ -99,6 +100,83 @@ TEST_CASE("a loop over the steps of a sequence makes a few passes over it, and n
   for (const Profile::Row& row : profile([&] { (void)step(x); }).rows) bytes += row.bytes;
   CHECK(bytes > 4.0 * steps * 128);
   CHECK(bytes < 30 * 4.0 * steps * 128);
+}
+
+TEST_CASE("a weight that meets a few rows at each step gets the sum of their products, on either side") {
+  manual_seed(2);
+  const std::int64_t rows = GENERATE(1, 3, 9);
+  const std::int64_t steps = GENERATE(1, 2, 70);
+  const Tensor weight = randn({20, 30}, DType::float64);
+  const Tensor x = randn({steps, rows, 30}, DType::float64);
+  const Tensor z = randn({steps, rows, 20}, DType::float64);
+  // Each of the four forms is the sum of `z (x wᵀ)`.
+  const auto total = [&](const Tensor& w) {
+    Tensor result = zeros({}, DType::float64);
+    for (std::int64_t t = 0; t < steps; ++t) {
+      const Tensor in = select(x, 0, t);
+      const Tensor out = select(z, 0, t);
+      result += sum(out * linear(in, w)) + sum(in * matmul(out, w)) + sum(transpose(out) * matmul(w, transpose(in))) + sum(in * transpose(matmul(transpose(w), transpose(out))));
+    }
+    return result;
+  };
+  const Tensor slope = 4 * sum(expand_dims(z, -1) * expand_dims(x, -2), {0, 1});
+  const auto squared = [&](const Tensor& w) { return square(total(w)) / 2; };
+  const Tensor gradient = grad(total)(weight);
+  CHECK_CLOSE(gradient, slope);
+  CHECK_CLOSE(grad([&](const Tensor& w) { return sum(grad(squared)(w)); })(weight), slope * sum(slope));
+  CHECK_CLOSE(jvp(grad(squared), weight, weight).second, slope * sum(slope * weight));
+  CHECK_CLOSE(vmap(grad(squared))(stack({weight, -weight})), stack({slope, -slope}) * sum(slope * weight));
+  const auto compiled = compile(grad(total));
+  for (int call = 0; call < 3; ++call) CHECK_SAME_BITS(compiled(weight), gradient);
+}
+
+TEST_CASE("rows that are taken a few at a time, again and again, get all their gradients") {
+  const int axis = GENERATE(0, 1);
+  const std::int64_t steps = GENERATE(1, 5, 90);
+  const Tensor indices = reshape(remainder(arange(3 * steps) * 7, 50) - 25, {steps, 3});
+  std::vector<double> counts(100);
+  for (const std::int64_t index : indices.to_vector<std::int64_t>()) ++counts.at((index + 100) % 100);
+  const auto f = [&](const Tensor& table) {
+    Tensor total = sum(take(table, zeros({0}, DType::int64), axis));
+    for (std::int64_t t = 0; t < steps; ++t) total += sum(square(take(table, select(indices, 0, t), axis)));
+    return total;
+  };
+  const Tensor table = randn(Shape{8, 8}.with(axis, 100), DType::float64);
+  const Tensor twice = 2 * expand_dims(from_vector(counts, {100}), 1 - axis);
+  CHECK_CLOSE(grad(f)(table), twice * table);
+  CHECK_CLOSE(grad([&](const Tensor& at) { return sum(square(grad(f)(at))); })(table), 2 * square(twice) * table);
+  CHECK_CLOSE(vmap(grad(f))(stack({table, -table})), twice * stack({table, -table}));
+}
+
+TEST_CASE("a parameter that each step reads again has one gradient in memory, and not one for each step") {
+  Parameter first(ones({128, 128}));
+  const Parameter second(ones({128, 128}));
+  const bool ends_tape = GENERATE(true, false);
+  Tape tape;
+  Tensor total = zeros({});
+  for (int t = 1; t <= 100; ++t) {
+    if (t == 51) first.assign(full({128, 128}, 2));
+    total += t * sum(second * first);
+  }
+  const std::ptrdiff_t before = memory_use().in_use;
+  reset_peak_memory();
+  // The sum of 1 to 50, and twice that of 51 to 100.
+  if (ends_tape) {
+    const Gradients gradients = tape.backward(total);
+    CHECK_CLOSE(gradients[first], full({128, 128}, 5050));
+    CHECK_CLOSE(gradients[second], full({128, 128}, 1275 + 2 * 3775));
+    CHECK(memory_use().peak - before < 16 * 4 * 128 * 128);
+  } else {
+    CHECK_CLOSE(tape.gradient(total, second), full({128, 128}, 1275 + 2 * 3775));
+  }
+}
+
+TEST_CASE("a parameter that changes its dtype between reads gets the gradients of both") {
+  Parameter p(tensor(3));
+  Tape tape;
+  const Tensor early = square(p);
+  p.assign(tensor(5, DType::float64));
+  CHECK_CLOSE(tape.backward(early + square(p) + 2 * p)[p], tensor(18));
 }
 
 TEST_CASE("windows that overlap are not all held at once") {
