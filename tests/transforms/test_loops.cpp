@@ -1,5 +1,5 @@
-// Loops that use a little of one tensor at each step. A reverse sweep holds those gradients back, and adds them up
-// together.
+// Loops that use a little of one tensor at each step. A reverse sweep holds those gradients back, and adds
+// them up together.
 
 #include <random>
 
@@ -115,7 +115,9 @@ TEST_CASE("a weight that meets a few rows at each step gets the sum of their pro
     for (std::int64_t t = 0; t < steps; ++t) {
       const Tensor in = select(x, 0, t);
       const Tensor out = select(z, 0, t);
-      result += sum(out * linear(in, w)) + sum(in * matmul(out, w)) + sum(transpose(out) * matmul(w, transpose(in))) + sum(in * transpose(matmul(transpose(w), transpose(out))));
+      result += sum(out * linear(in, w)) + sum(in * matmul(out, w)) +
+                sum(transpose(out) * matmul(w, transpose(in))) +
+                sum(in * transpose(matmul(transpose(w), transpose(out))));
     }
     return result;
   };
@@ -144,7 +146,8 @@ TEST_CASE("rows that are taken a few at a time, again and again, get all their g
   const Tensor table = randn(Shape{8, 8}.with(axis, 100), DType::float64);
   const Tensor twice = 2 * expand_dims(from_vector(counts, {100}), 1 - axis);
   CHECK_CLOSE(grad(f)(table), twice * table);
-  CHECK_CLOSE(grad([&](const Tensor& at) { return sum(square(grad(f)(at))); })(table), 2 * square(twice) * table);
+  CHECK_CLOSE(grad([&](const Tensor& at) { return sum(square(grad(f)(at))); })(table),
+              2 * square(twice) * table);
   CHECK_CLOSE(vmap(grad(f))(stack({table, -table})), twice * stack({table, -table}));
 }
 

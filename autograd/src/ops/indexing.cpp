@@ -172,7 +172,10 @@ void evaluate_take(const Call& call) {
 /// A term has the gradient by some picks, their indices, and the attributes of `scatter_op`.
 Tensor add_picks(Tensor total, std::span<const Term> terms) {
   const int axis = terms[0].kind;
-  return added_to(std::move(total), detail::apply(scatter_op, {join_terms(terms, &Term::first, axis), join_terms(terms, &Term::second, axis)}, terms[0].attributes));
+  return added_to(std::move(total), detail::apply(scatter_op,
+                                                  {join_terms(terms, &Term::first, axis),
+                                                   join_terms(terms, &Term::second, axis)},
+                                                  terms[0].attributes));
 }
 
 void reverse_take(const Reverse& r) {

@@ -54,15 +54,17 @@ void evaluate_matmul(const Call& call) {
   call.give(launch(matmul_kernel, {call.in[0], packed, bias}, result, {call.attributes[0], 0, plan.n}));
 }
 
-/// A term has the operands of a product, and its attributes. Products add up by being joined along their depth.
+/// A term has the operands of a product, and its attributes. Products add up by being joined along their
+/// depth.
 Tensor add_products(Tensor total, std::span<const Term> terms) {
   const bool ta = terms[0].attributes[0] != 0;
   const bool tb = terms[0].attributes[1] != 0;
-  return added_to(std::move(total), product(join_terms(terms, &Term::first, ta ? 0 : 1), ta, join_terms(terms, &Term::second, tb ? 1 : 0), tb));
+  return added_to(std::move(total), product(join_terms(terms, &Term::first, ta ? 0 : 1), ta,
+                                            join_terms(terms, &Term::second, tb ? 1 : 0), tb));
 }
 
-/// Gives operand `i` the gradient `op(a) · op(b)`. For a weight that meets a few rows at each step of a loop, that
-/// is a term.
+/// Gives operand `i` the gradient `op(a) · op(b)`. For a weight that meets a few rows at each step of a loop,
+/// that is a term.
 void give_product(const Reverse& r, int i, const Tensor& a, bool ta, const Tensor& b, bool tb) {
   constexpr Index held_depth = 256;
   const Shape& shape = r.input_shape(i);
@@ -70,7 +72,12 @@ void give_product(const Reverse& r, int i, const Tensor& a, bool ta, const Tenso
   const bool is_shallow = shape.size() == 2 && shape[0] * shape[1] >= 512 && 8 * depth <= held_depth &&
                           2 * depth <= std::min(shape[0], shape[1]);
   if (!is_shallow || !r.is_source(i)) return r.give(i, product(a, ta, b, tb));
-  r.give(i, Term{add_products, 2 * static_cast<int>(ta) + static_cast<int>(tb), static_cast<double>(depth) / held_depth, a, b, {ta, tb}});
+  r.give(i, Term{add_products,
+                 2 * static_cast<int>(ta) + static_cast<int>(tb),
+                 static_cast<double>(depth) / held_depth,
+                 a,
+                 b,
+                 {ta, tb}});
 }
 
 void reverse_matmul(const Reverse& r) {
@@ -78,8 +85,10 @@ void reverse_matmul(const Reverse& r) {
   const bool tb = r.attributes[1] != 0;
   const Tensor& a = r.input(0);
   const Tensor& b = r.input(1);
-  if (r.wants(0)) ta ? give_product(r, 0, b, tb, r.grad(), true) : give_product(r, 0, r.grad(), false, b, !tb);
-  if (r.wants(1)) tb ? give_product(r, 1, r.grad(), true, a, ta) : give_product(r, 1, a, !ta, r.grad(), false);
+  if (r.wants(0))
+    ta ? give_product(r, 0, b, tb, r.grad(), true) : give_product(r, 0, r.grad(), false, b, !tb);
+  if (r.wants(1))
+    tb ? give_product(r, 1, r.grad(), true, a, ta) : give_product(r, 1, a, !ta, r.grad(), false);
   r.give(2, r.grad());
 }
 

@@ -81,7 +81,8 @@ constinit Op with_slice_op{
 Tensor add_slices(Tensor total, std::span<const Term> terms) {
   const Term& front = terms[0];
   if (terms.size() == 1) {
-    const Tensor part = total.defined() ? detail::apply(slice_op, {total}, front.attributes) + front.first : front.first;
+    const Tensor part =
+        total.defined() ? detail::apply(slice_op, {total}, front.attributes) + front.first : front.first;
     return detail::apply(with_slice_op, {part, total}, front.attributes);
   }
   // The places are an operand, so one compiled program serves wherever the slices start.

@@ -6,8 +6,8 @@
 
 namespace gradtape::detail {
 
-/// Whether `count` of the `length` places along an axis of `whole` are so few that their gradient is best given
-/// as a term.
+/// Whether `count` of the `length` places along an axis of `whole` are so few that their gradient is best
+/// given as a term.
 inline bool is_narrow(Index count, Index length, const Shape& whole) {
   return 16 * count <= length && whole.elements() >= 512;
 }

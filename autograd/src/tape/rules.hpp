@@ -67,8 +67,8 @@ class Recorded {
 };
 
 /// A part of a gradient that is yet to be computed. Alone it would take a pass over the whole operand for
-/// little work, so a sweep holds it back, and many take one pass together. Otherwise a loop over the steps of a
-/// sequence would take the square of its length.
+/// little work, so a sweep holds it back, and many take one pass together. Otherwise a loop over the steps of
+/// a sequence would take the square of its length.
 struct Term {
   /// `total`, which may be an empty handle, plus terms that all have this function and `kind`.
   Tensor (*add_up)(Tensor total, std::span<const Term> terms);

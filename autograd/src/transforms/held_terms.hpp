@@ -25,7 +25,8 @@ class HeldTerms {
   };
 
   /// The latest slot comes first, and a slot's piles are in the order that they began.
-  std::multimap<std::uint32_t, Pile, std::greater<>, PoolAllocator<std::pair<const std::uint32_t, Pile>>> piles_;
+  std::multimap<std::uint32_t, Pile, std::greater<>, PoolAllocator<std::pair<const std::uint32_t, Pile>>>
+      piles_;
 };
 
 }  // namespace gradtape::detail

@@ -79,7 +79,9 @@ Recorded Sweep::recorded_at(std::uint32_t slot) {
 
 void ReverseSweep::take(const Recorded& recorded, int input, Term&& term) {
   const std::uint32_t slot = gathering_slot(recorded.input(input));
-  const auto is_elsewhere = [&](const Tensor& x) { return x.defined() && x.device() != records_[slot].device; };
+  const auto is_elsewhere = [&](const Tensor& x) {
+    return x.defined() && x.device() != records_[slot].device;
+  };
   if (has_accelerator() && (is_elsewhere(term.first) || is_elsewhere(term.second)))
     return GradientSink::take(recorded, input, std::move(term));
   held_.hold(slot, std::move(term), at(slot));
@@ -89,7 +91,10 @@ void ReverseSweep::gather_parameters(std::span<const std::uint32_t> sources) {
   const auto id = [&](std::uint32_t slot) { return records_[slot].parameter.id(); };
   // Most models read each parameter once, in the order that they were made.
   std::uint64_t later = std::numeric_limits<std::uint64_t>::max();
-  if (std::all_of(sources.begin(), sources.end(), [&](std::uint32_t slot) { const std::uint64_t own = id(slot); return own == 0 || own < std::exchange(later, own); }))
+  if (std::all_of(sources.begin(), sources.end(), [&](std::uint32_t slot) {
+        const std::uint64_t own = id(slot);
+        return own == 0 || own < std::exchange(later, own);
+      }))
     return;
   PoolVector<std::pair<std::uint64_t, std::uint32_t>> reads;
   for (const std::uint32_t slot : sources) {
