@@ -29,15 +29,18 @@ void evaluate_matmul(const Call& call) {
   static constinit NamedKernel matmul_kernel("matmul");
 
   const cpu::MatmulPlan plan(call.layout(0), call.layout(1), call.attributes);
+  const Array bias = contiguous(call.in[2]);
+  if (plan.is_tiny() && call.layout(0).rank() == 2) {
+    static constinit NamedKernel tiny_kernel("matmul_tiny");
+    Array result = unreserved({plan.m, plan.n}, call.layout(0).dtype);
+    launch(tiny_kernel, std::array<Input, 3>{call.in[0], call.in[1], bias}, std::span(&result, 1),
+           call.attributes);
+    return call.give(std::move(result));
+  }
   Shape shape = call.layout(0).shape;
   shape[-2] = plan.m;
   shape[-1] = plan.n;
   const Layout result(shape, call.layout(0).dtype);
-  const Array bias = contiguous(call.in[2]);
-  if (plan.is_tiny() && shape.size() == 2) {
-    static constinit NamedKernel tiny_kernel("matmul_tiny");
-    return call.give(launch(tiny_kernel, {call.in[0], call.in[1], bias}, result, call.attributes));
-  }
   const bool sums_over_rows =
       call.attributes[0] != 0 && call.attributes[1] == 0 && shape.size() == 2 && !bias && result.size != 0;
   if (const Index block = sums_over_rows ? plan.depth_block() : 0) {
@@ -65,7 +68,8 @@ Tensor add_products(Tensor total, std::span<const Term> terms) {
 
 /// Gives operand `i` the gradient `op(a) · op(b)`. For a weight that meets a few rows at each step of a loop,
 /// that is a term.
-void give_product(const Reverse& r, int i, const Tensor& a, bool ta, const Tensor& b, bool tb) {
+[[gnu::always_inline]] inline void give_product(const Reverse& r, int i, const Tensor& a, bool ta,
+                                                const Tensor& b, bool tb) {
   constexpr Index held_depth = 256;
   const Shape& shape = r.input_shape(i);
   const Index depth = a.array()->layout.shape[ta ? -2 : -1];

@@ -147,6 +147,7 @@ Gradients Tape::backward(const Tensor& loss) & {
   const Records& records = state.records;
   ReverseSweep sweep(records, tape.first_slot, records.end());
   PoolVector<std::uint32_t> sources;
+  sources.reserve(16);
   // With no tape around this one, a tag already says whether its op depends on this tape's sources.
   const bool tags_tell = state.scopes().size() == 1;
   for (std::uint32_t slot = records.end(); slot-- > tape.first_slot;) {
