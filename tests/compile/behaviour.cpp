@@ -98,6 +98,24 @@ TEST_CASE("compile records under a tape, nests, and cuts a long trace") {
     CHECK_CLOSE(grad(outer)(tensor(0)), 6 * detail::Trace::most_instructions);
 }
 
+TEST_CASE("a compiled loop that looks at its state on the way does not keep every state") {
+  const Tensor start = reshape(linspace(0, 1, 256 * 256), {256, 256});
+  const auto simulate = [&] {
+    Tensor state = start;
+    Tensor seen = zeros({256});
+    for (int t = 0; t < 200; ++t) {
+      state += 0.01 * sin(state);
+      seen += select(state, 0, t);
+    }
+    return seen;
+  };
+  const Tensor expected = simulate();
+  const std::ptrdiff_t before = memory_use().in_use;
+  reset_peak_memory();
+  for (int call = 0; call < 3; ++call) CHECK_SAME_BITS(compile(simulate)(), expected);
+  CHECK(memory_use().peak - before < 10 * 4 * start.size());
+}
+
 TEST_CASE("ever new shapes leave a bounded cache") {
   const auto f = compile([](const Tensor& x) { return sum(x + 1); });
   for (int size = 1; size <= 300; ++size) {

@@ -38,14 +38,15 @@ Tensors history_of(unsigned seed, bool is_compiled) {
 
 TEST_CASE(
     "random programs give the same bits under compile, with each pass on and off, at any thread count") {
-  const std::array<Passes, 8> settings{Passes{},
+  const std::array<Passes, 9> settings{Passes{},
                                        {.drop_dead_work = false},
                                        {.merge_repeated_work = false},
                                        {.fuse = false},
                                        {.share_arena = false},
                                        {.reuse_inputs = false},
                                        {false, false, false, false, false},
-                                       {.least_streamed_bytes = 1}};
+                                       {.least_streamed_bytes = 1},
+                                       {.hoist = false}};
   for (unsigned seed = 0; seed < 60; ++seed) {
     const Setting alone({}, 1);
     const Tensors expected = history_of(seed, false);
@@ -59,6 +60,7 @@ TEST_CASE(
     for (int threads = 1; threads <= 3; ++threads) check(0, threads, true);
     check(1 + seed % 6, 1 + static_cast<int>(seed / 6 % 3), true);
     check(7, 1 + static_cast<int>(seed % 3), true);
+    check(8, 1 + static_cast<int>(seed / 3 % 3), true);
     check(0, 2, false);
     // The sweeps and the functions of several ops fuse by themselves, as they do on large tensors.
     const auto many = detail::most_unfused_elements.exchange(seed % 2 == 0 ? 0 : 256);

@@ -48,7 +48,7 @@ Plan make_plan(Key key, const Passes& passes) {
   plan.graph.decode(key);
   if (passes.merge_repeated_work) merge_repeated_work(plan.graph);
   if (passes.drop_dead_work) drop_dead_work(plan.graph);
-  schedule(plan, passes.fuse);
+  schedule(plan, passes);
   stream_results(plan, passes.least_streamed_bytes);
   divide_work(plan, passes.fuse);
   place_buffers(plan, passes.share_arena);

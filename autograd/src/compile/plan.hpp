@@ -15,6 +15,7 @@ struct Passes {
   bool fuse = true;
   bool share_arena = true;
   bool reuse_inputs = true;
+  bool hoist = true;  ///< whether fusion may run work ahead of what was traced before it
   std::size_t least_streamed_bytes = std::size_t{32} << 20;  ///< a result this large outgrows the last cache
 };
 
@@ -96,7 +97,7 @@ struct Plan {
 void merge_repeated_work(Graph& graph);
 void drop_dead_work(Graph& graph);
 /// Sets `work` and `groups`.
-void schedule(Plan& plan, bool fuse);
+void schedule(Plan& plan, const Passes& passes);
 /// Adds instructions to the groups, for each result of at least `least_bytes` that leaves its own.
 void stream_results(Plan& plan, std::size_t least_bytes);
 bool is_stream(const Instruction& instruction);

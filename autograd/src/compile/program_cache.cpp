@@ -61,6 +61,13 @@ std::unique_ptr<Program> ProgramCache::program_for(Key key, Planning planning) c
   auto program = std::make_unique<Program>(key, passes_);
   if (planning == Planning::at_first_sight)
     return rise_planned(program->plan()) < rise_unplanned(key) + few_bytes ? std::move(program) : nullptr;
+  if (const std::size_t rise = rise_planned(program->plan());
+      rise > 16 * few_bytes && rise > 2 * rise_unplanned(key)) {
+    Passes in_order = passes_;
+    in_order.hoist = false;
+    auto leaner = std::make_unique<Program>(key, in_order);
+    if (3 * rise_planned(leaner->plan()) < 2 * rise) program = std::move(leaner);
+  }
   // The unplanned run left its blocks in the pool, and the arena now takes their place.
   if (program->plan().arena_bytes >= few_bytes) release_cached_memory();
   return program;

@@ -6,6 +6,9 @@
 // Light work that depends on nothing but the program's arguments would then run far too early, so it
 // floats instead, and lands beside its first reader. Other work of that kind opens a group of its own,
 // which moves into an older one if the two turn out to feed the same rows.
+//
+// Running early can keep every step of a loop in memory, for readers that could not join it. A plan that does
+// so is made again without hoisting: an instruction then joins only the last group.
 
 #include <algorithm>
 #include <numeric>
@@ -36,8 +39,9 @@ bool fit_together(double shared_bytes, double more) {
 
 class Scheduler {
  public:
-  explicit Scheduler(Plan& plan)
-      : plan_(plan),
+  Scheduler(Plan& plan, bool hoists)
+      : hoists_(hoists),
+        plan_(plan),
         graph_(plan.graph),
         tasks_(graph_.instructions.size()),
         last_reader_(graph_.buffers.size(), -1),
@@ -219,6 +223,11 @@ class Scheduler {
   void settle(int i) {
     era_ = std::max(era_, graph_.instructions[i].era);
     int latest = latest_source(i);
+    if (!hoists_) {
+      const Index rows = latest >= 0 && latest == last_group_ ? rows_after_joining(latest, i) : 0;
+      if (rows == 0) last_group_ = open_group(last_place());
+      return add(i, last_group_, rows);
+    }
     while (latest >= 0 && merge_for(i, latest_source(i, latest), latest)) latest = latest_source(i);
     int group = latest;
     Index rows = latest < 0 ? 0 : rows_after_joining(latest, i);
@@ -269,6 +278,7 @@ class Scheduler {
     add(source, open_group(just_before(group)), 0);
   }
 
+  bool hoists_;
   Plan& plan_;
   const Graph& graph_;
   std::vector<Task> tasks_;
@@ -276,11 +286,12 @@ class Scheduler {
   std::vector<int> last_reader_;  // the group that last read each buffer row by row
   std::vector<int> shared_in_;    // and the one that last read all of it for every few rows
   int clock_ = 0;
+  int last_group_ = -1;  // of the latest instruction to be settled
   int era_ = 0;
 };
 
 }  // namespace
 
-void schedule(Plan& plan, bool fuse) { Scheduler(plan).run(fuse); }
+void schedule(Plan& plan, const Passes& passes) { Scheduler(plan, passes.hoist).run(passes.fuse); }
 
 }  // namespace gradtape::detail

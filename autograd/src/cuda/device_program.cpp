@@ -13,7 +13,7 @@ DeviceProgram::DeviceProgram(Key key, std::span<const Index> numbers) {
   plan.graph.decode(key);
   merge_repeated_work(plan.graph);
   drop_dead_work(plan.graph);
-  schedule(plan, /*fuse=*/true);
+  schedule(plan, {});
   graph_ = std::move(plan.graph);
   for (const Group& group : plan.groups) {
     for (const int i : group.instructions) add_instruction(i);
