@@ -38,6 +38,17 @@ TEST_CASE("a large product is exact on whole numbers, whichever way its operands
   }
 }
 
+TEST_CASE("stacks of tiny matrices multiply as their elements do, however they lie") {
+  const std::int64_t side = GENERATE(2, 3, 4, 5);
+  const std::int64_t columns = GENERATE(1, 2, 3, 4);
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  CAPTURE(side, columns, dtype);
+  const Tensor a = whole_numbers({7, 301, 3, side}, dtype, 1);
+  for (const Tensor& b : {whole_numbers({7, 301, side, columns}, dtype, 2),
+                          transpose(whole_numbers({7, 1, columns, side}, dtype, 3))})
+    CHECK(all(matmul(a, b) == sum(expand_dims(a, -1) * expand_dims(b, -3), -2)).item<bool>());
+}
+
 TEST_CASE("a convolution with many channels, and its gradients, are sums of matrix products") {
   const std::int64_t outputs = GENERATE(1, 3, 130, 512);  // by dot products, by images, by channels
   const Tensors operands{whole_numbers({2, 83, 3, 4}, DType::float32, 1),

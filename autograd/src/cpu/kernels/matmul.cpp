@@ -28,11 +28,11 @@ struct Matmul : MatmulPlan {
   /// Where matrix `batch` of an operand starts.
   [[nodiscard]] Index start(const View& view, Index batch) const {
     Index offset = 0;
-    for (int axis = view.layout->rank() - 3; axis >= 0 && batch != 0; --axis) {
+    for (int axis = view.layout->rank() - 3; axis > 0 && batch != 0; --axis) {
       offset += batch % view.shape(axis) * view.stride(axis);
       batch /= view.shape(axis);
     }
-    return offset;
+    return offset + batch * view.layout->strides[0];
   }
 
   template <class T>
@@ -98,15 +98,35 @@ Work matmul_work(const Launch& launch) {
   return work;
 }
 
-template <class T>
+/// `Depth` and `Columns` are `p.k` and `p.n`, or 0 for any.
+template <Index Depth = 0, Index Columns = 0, class T>
 GRADTAPE_INLINE void multiply_plainly(const MatrixProduct<T>& p) {
+  const T* __restrict a = p.a.data;
+  const T* __restrict b = p.b.data;
+  T* __restrict c = p.c;
   for (Index i = 0; i < p.m; ++i) {
-    for (Index j = 0; j < p.n; ++j) {
+    for (Index j = 0; j < (Columns == 0 ? p.n : Columns); ++j) {
       T sum = 0;
-      for (Index k = 0; k < p.k; ++k) sum += *p.a.at(i, k).data * *p.b.at(k, j).data;
-      p.c[i * p.c_row + j] = p.bias == nullptr ? sum : sum + p.bias[j];
+      for (Index k = 0; k < (Depth == 0 ? p.k : Depth); ++k)
+        sum += a[i * p.a.row + k * p.a.column] * b[k * p.b.row + j * p.b.column];
+      c[i * p.c_row + j] = p.bias == nullptr ? sum : sum + p.bias[j];
     }
   }
+}
+
+/// Stacks of rotations and the like multiply by squares or vectors of up to four, whose loops are best
+/// unrolled.
+template <class T, Index Side = 4>
+[[gnu::flatten]] void multiply_tiny_stack(const Matmul& given, Range range) {
+  const Matmul p = given;  // which no store can then change
+  if (p.k == Side && p.n == Side)
+    return p.for_each_part<T>(range, [](const auto& part) { multiply_plainly<Side, Side>(part); });
+  if (p.k == Side && p.n == 1)
+    return p.for_each_part<T>(range, [](const auto& part) { multiply_plainly<Side, 1>(part); });
+  if constexpr (Side > 2)
+    multiply_tiny_stack<T, Side - 1>(p, range);
+  else
+    p.for_each_part<T>(range, [](const auto& part) { multiply_plainly(part); });
 }
 
 /// The dot products of `one` with `Count` others, which lie `stride` apart. Long ones are added up in
@@ -161,8 +181,7 @@ void multiply_by_dots(const MatrixProduct<T>& p) {
 void run_matmul(const Launch& launch, Range range) {
   const Matmul p(launch);
   with_real_type(launch.out[0].dtype(), [&]<class T>(T) {
-    if (p.is_tiny() && !p.is_packed)
-      return p.for_each_part<T>(range, [](const MatrixProduct<T>& part) { multiply_plainly(part); });
+    if (p.is_tiny() && !p.is_packed) return multiply_tiny_stack<T>(p, range);
     if (p.is_dots() && !p.is_packed) return p.for_each_part<T>(range, multiply_by_dots<T>);
     p.for_each_part<T>(range, [&](const MatrixProduct<T>& part) { multiply(part, launch.scratch); });
   });
@@ -172,14 +191,14 @@ void run_matmul(const Launch& launch, Range range) {
 void run_tiny_matmul(const Launch& launch, Range /*rows*/) {
   const MatmulPlan p(*launch.in[0].layout, *launch.in[1].layout, launch.attributes);
   with_real_type(launch.out[0].dtype(), [&]<class T>(T) {
-    multiply_plainly<T>({{launch.in[0].as<T>(), p.a_row, p.a_column},
-                         {launch.in[1].as<T>(), p.b_row, p.b_column},
-                         launch.out[0].as<T>(),
-                         p.n,
-                         p.m,
-                         p.n,
-                         p.k,
-                         launch.in[2].as<T>()});
+    multiply_plainly(MatrixProduct<T>{{launch.in[0].as<T>(), p.a_row, p.a_column},
+                                      {launch.in[1].as<T>(), p.b_row, p.b_column},
+                                      launch.out[0].as<T>(),
+                                      p.n,
+                                      p.m,
+                                      p.n,
+                                      p.k,
+                                      launch.in[2].as<T>()});
   });
 }
 
