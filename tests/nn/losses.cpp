@@ -57,6 +57,8 @@ TEST_CASE("sigmoid cross-entropy is exact at logit 0, at every order") {
 TEST_CASE("sigmoid cross-entropy keeps its digits far from 0") {
   check_loss(nn::SigmoidCrossEntropy(), tensor(40), tensor(0), 40, 1);
   check_loss(nn::SigmoidCrossEntropy(), tensor(-1000), tensor(1), 1000, -1);
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  check_loss(nn::SigmoidCrossEntropy(), tensor({-infinity, infinity}), tensor({0, 1}), 0, {0, 0});
   const Tensor small =
       nn::SigmoidCrossEntropy({.reduction = nn::Reduction::none})(tensor({20, -20}), tensor({1, 0}));
   CHECK_CLOSE(small, {std::exp(-20.0), std::exp(-20.0)}, {.relative = 1e-5});

@@ -1,3 +1,4 @@
+#include <gradtape/detail/nn_ops.hpp>
 #include <gradtape/pointwise.hpp>
 #include <gradtape/shaping.hpp>
 
@@ -26,8 +27,9 @@ Tensor mixed_by_target(const char* call, const Tensor& if_yes, const Tensor& if_
                        const BinaryOptions& options) {
   const double smoothing = checks::probability(call, "label_smoothing", options.label_smoothing);
   if (smoothing > 0) y = multiply_add(y, 1 - smoothing, smoothing / 2);
-  const Tensor mixed =
-      multiply_add(weighted_elements(call, y, options.positive_weight), if_yes, (1 - y) * if_no);
+  using gradtape::detail::zero_safe_product;  // a logit that is masked with an infinity may well be right
+  const Tensor mixed = zero_safe_product(weighted_elements(call, y, options.positive_weight), if_yes) +
+                       zero_safe_product(1 - y, if_no);
   return reduced(weighted_elements(call, mixed, options.weight), options.reduction);
 }
 

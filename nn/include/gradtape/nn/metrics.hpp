@@ -27,7 +27,8 @@ using Metrics = std::vector<Metric>;
 /// given as a label or a row of probabilities. Rows with a negative label, or with the one that the
 /// network's loss ignores, do not count. For one output it is `binary_accuracy`.
 [[nodiscard]] Metric accuracy();
-/// "binary_accuracy": the part of the probabilities that lie on their target's side of 0.5.
+/// "binary_accuracy": the part of the probabilities that lie on their target's side of 0.5. With
+/// `SigmoidCrossEntropy` as the network's loss, it is given the sigmoid of the logits.
 [[nodiscard]] Metric binary_accuracy();
 /// "top_5_accuracy": the part of the same rows whose class is among the `k` largest scores.
 [[nodiscard]] Metric top_k_accuracy(std::int64_t k);
