@@ -55,9 +55,17 @@ struct Matmul : MatmulPlan {
   GRADTAPE_INLINE void for_each_part(Range range, F f) const {
     if (by_columns) return f(part<T>(0, {0, m}, range));
     if (batches == 1) return f(part<T>(0, range, {0, n}));
-    for (Index batch = range.begin / m; batch * m < range.end; ++batch) {
-      f(part<T>(batch, {std::max<Index>(range.begin - batch * m, 0), std::min(range.end - batch * m, m)},
-                {0, n}));
+    const Index run = launch.out[0].shape(-3);
+    for (Index row = range.begin; row < range.end;) {
+      const Index batch = row / m;
+      MatrixProduct<T> next = part<T>(batch, {row % m, std::min(range.end - batch * m, m)}, {0, n});
+      // Whole matrices along the last of the leading axes are evenly spaced.
+      const Index count = next.m < m ? 1 : std::min(run - batch % run, (range.end - row) / m);
+      const Index a_step = launch.in[0].stride(-3);
+      const Index b_step = launch.in[1].stride(-3);
+      for (Index i = 0; i < count; ++i, next.a.data += a_step, next.b.data += b_step, next.c += m * n)
+        f(next);
+      row += count * next.m;
     }
   }
 
