@@ -151,6 +151,23 @@ TEST_CASE("rows that are taken a few at a time, again and again, get all their g
   CHECK_CLOSE(vmap(grad(f))(stack({table, -table})), twice * stack({table, -table}));
 }
 
+TEST_CASE(
+    "picks along an axis at each step get their gradients, whether their indices are broadcast or not") {
+  const auto f = [](const Tensor& x) {
+    Tensor total = zeros({});
+    for (int t = 0; t < 20; ++t) {
+      total += sum(take_along_axis(x, reshape(arange(3) + t, {3, 1, 1}), 1));
+      total += 2 * sum(take_along_axis(x, reshape(arange(5) + t, {1, 1, 5}), 1));
+    }
+    return total;
+  };
+  const auto is_picked = [](const Tensor& first) {
+    const Tensor place = reshape(arange(40), {40, 1});
+    return (place >= first) * (place < first + 20);
+  };
+  CHECK_CLOSE(grad(f)(ones({3, 40, 5})), is_picked(reshape(arange(3), {3, 1, 1})) + 2 * is_picked(arange(5)));
+}
+
 TEST_CASE("a parameter that each step reads again has one gradient in memory, and not one for each step") {
   Parameter first(ones({128, 128}));
   const Parameter second(ones({128, 128}));

@@ -171,7 +171,7 @@ void evaluate_take(const Call& call) {
 
 /// A term has the gradient by some picks, their indices, and the attributes of `scatter_op`.
 Tensor add_picks(Tensor total, std::span<const Term> terms) {
-  const int axis = terms[0].kind;
+  const auto axis = static_cast<int>(terms[0].attributes[0]);
   return added_to(std::move(total), detail::apply(scatter_op,
                                                   {join_terms(terms, &Term::first, axis),
                                                    join_terms(terms, &Term::second, axis)},
@@ -182,11 +182,14 @@ void reverse_take(const Reverse& r) {
   const auto axis = static_cast<int>(r.attributes[0]);
   const Index length = r.input_shape(0)[axis];
   const Index count = r.input(1).shape(axis);
-  const bool takes_whole_rows = count > 0 && r.input(1).size() == count;
-  if (!takes_whole_rows || !is_narrow(count, length, r.input_shape(0)))
+  if (!is_narrow(count, length, r.input_shape(0)))
     return r.give(0, detail::apply(scatter_op, {r.grad(), r.input(1)}, {axis, length}));
+  // Indices can be joined if they are broadcast along the same axes.
+  int kind = axis;
+  for (int i = 0; i < r.input(1).ndim(); ++i)
+    kind = 2 * kind + static_cast<int>(i != axis && r.input(1).shape(i) == 1);
   const double share = static_cast<double>(count) / static_cast<double>(length);
-  r.give(0, Term{add_picks, axis, share, r.grad(), r.input(1), {axis, length}});
+  r.give(0, Term{add_picks, kind, share, r.grad(), r.input(1), {axis, length}});
 }
 
 /// Operands: the table, the indices. Attributes: the axis and, if the indices are yet to be checked, the
