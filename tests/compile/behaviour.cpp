@@ -91,11 +91,44 @@ TEST_CASE("what a compiled function did before it threw stays done") {
 TEST_CASE("compile records under a tape, nests, and cuts a long trace") {
   const auto inner = compile([](const Tensor& x) { return x + 1; });
   const auto outer = compile([&](Tensor x) {
-    for (int i = 0; i < 3 * detail::Trace::most_instructions; ++i) x = inner(x);
+    for (int i = 0; i < 3 * detail::CutFinder::most_instructions; ++i) x = inner(x);
     return square(x);
   });
   for (int call = 0; call < 3; ++call)
-    CHECK_CLOSE(grad(outer)(tensor(0)), 6 * detail::Trace::most_instructions);
+    CHECK_CLOSE(grad(outer)(tensor(0)), 6 * detail::CutFinder::most_instructions);
+}
+
+TEST_CASE("the pieces of a long loop share a few programs") {
+  const auto programs = [] {
+    return detail::this_trace().with_cache([](detail::ProgramCache& cache) { return cache.size(); });
+  };
+  detail::this_trace().with_cache([](detail::ProgramCache& cache) { cache.use_passes({}); });
+  const auto simulate = [] {
+    Tensor state = linspace(0, 1, 8);
+    for (int t = 0; t < 8000; ++t)
+      state = 0.5 * cos(state) + sin(2 * state) * tanh(state - 1) / exp(state) - abs(-state);
+    return state;
+  };
+  const Tensor expected = simulate();
+  for (int call = 0; call < 2; ++call) CHECK_SAME_BITS(compile(simulate)(), expected);
+  CHECK(programs() >= 1);
+  CHECK(programs() <= 4);  // of 13 pieces or more
+}
+
+TEST_CASE("a loop over more graphs than the cache holds keeps some programs, and plans no more") {
+  detail::this_trace().with_cache([](detail::ProgramCache& cache) { cache.use_passes({}); });
+  constexpr std::int64_t graphs = detail::ProgramCache::most_programs + 10;
+  const Tensor x = ones({graphs});
+  const auto all_graphs = [&] {
+    for (std::int64_t size = 1; size <= graphs; ++size)
+      CHECK(compile([&] { return sum(2 * slice(x, 0, 0, size)); })().item() == 2 * size);
+  };
+  for (int pass = 0; pass < 3; ++pass) all_graphs();
+  // Only planned programs show in a profile.
+  std::int64_t planned = 0;
+  for (const Profile::Row& row : profile(all_graphs).rows)
+    planned += row.kernel.starts_with("multiply") ? row.calls : 0;
+  CHECK(planned == detail::ProgramCache::most_programs);
 }
 
 TEST_CASE("a compiled loop that looks at its state on the way does not keep every state") {

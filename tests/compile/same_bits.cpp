@@ -103,11 +103,11 @@ TEST_CASE("each pass shows in the program, and can be switched off") {
 TEST_CASE("each thread packs small weights for itself, and keeps them through all its rows") {
   manual_seed(2);
   const Tensor x = randn({3000, 48});
-  const Tensors weights{randn({48, 48}), randn({48, 48})};
+  const Tensors weights{randn({48, 48}), randn({48, 48}), randn({48, 48})};
   const auto network = [&] {
     Tensor hidden = x;
     for (const int layer : {0, 1, 0}) hidden = sin(linear(hidden, weights[layer]));
-    return linear(hidden - mean(hidden, 0), weights[1]);
+    return linear(hidden - mean(hidden, 0), weights[2]);
   };
   const Tensor expected = network();
   const Setting setting({}, GENERATE(1, 2, 3));

@@ -264,6 +264,33 @@ TEST_CASE_METHOD(DeviceTest, "compile fuses launches without changing a bit, and
   CHECK_SAME_BITS(fused, plain);
 }
 
+TEST_CASE_METHOD(DeviceTest, "a loop's slices, picks and weights get their gradients on the device") {
+  const MultiFunction loop = [](const Tensors& x) {
+    Tensor state = select(x[0], 0, 0);
+    for (int t = 1; t < 4; ++t)
+      state = tanh(linear(state, x[1]) + select(x[0], 0, t % 2) + take(x[2], tensor({t, 1}, DType::int64)));
+    return Tensors{state};
+  };
+  const Tensors operands{randn({16, 2, 32}), randn({32, 32}) / 6, randn({32, 32})};
+  CHECK(agree_on_device(with_gradients(loop)(on_device(operands)), with_gradients(loop)(operands), 1e-4));
+}
+
+TEST_CASE_METHOD(DeviceTest, "a compiled loop does not keep every state on the device", "[stand-in]") {
+  const Tensor start = on_device(ones({512, 512}));
+  stand_in.computes = false;
+  stand_in.capacity = stand_in.bytes_in_use + (std::size_t{8} << 20);
+  const auto simulate = compile([&] {
+    Tensor state = start;
+    Tensor seen = select(state, 0, 0);
+    for (int t = 0; t < 40; ++t) {
+      state = sin(state);
+      seen += select(state, 0, t);
+    }
+    return seen;
+  });
+  CHECK_NOTHROW(simulate());
+}
+
 TEST_CASE_METHOD(DeviceTest, "TF32 is used only when it is asked for", "[stand-in]") {
   const Tensor x = on_device(randn({3, 3}));
   (void)matmul(x, x);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "compile/plan.hpp"
 
@@ -19,23 +20,27 @@ constexpr double long_phase_nanoseconds = 100e3;
 /// A core packs this much sooner than it fetches it, packed, from another core.
 constexpr std::size_t most_repeated_bytes = 256 << 10;
 
-/// Small operands that every row reads, such as packed weights, are best readied by each thread for itself.
-/// That saves a barrier, and passing them between cores.
+/// A small operand that every row of one group reads, such as packed weights, is best readied by each thread
+/// for itself. That saves a barrier, and passing it between cores. If several groups read it, each thread
+/// would have to keep it meanwhile.
 void mark_repeated_groups(Plan& plan) {
   const Graph& graph = plan.graph;
-  std::vector<bool> is_read_in_parts(graph.buffers.size());
+  std::vector<const Group*> reader(graph.buffers.size());
+  std::vector<bool> must_be_shared(graph.buffers.size());
   for (auto group = plan.groups.rbegin(); group != plan.groups.rend(); ++group) {
     for (const int i : group->instructions) {
       const std::span<const Use> inputs = graph.inputs(graph.instructions[i]);
       for (int k = 0; k < std::ssize(inputs); ++k) {
-        const bool is_in_parts = inputs[k].offset >= 0 || plan.aligned_rows(i, k) != 0;
-        if (inputs[k].present() && is_in_parts) is_read_in_parts[inputs[k].buffer] = true;
+        if (!inputs[k].present()) continue;
+        const Group* other = std::exchange(reader[inputs[k].buffer], &*group);
+        if ((other != nullptr && other != &*group) || inputs[k].offset >= 0 || plan.aligned_rows(i, k) != 0)
+          must_be_shared[inputs[k].buffer] = true;
       }
     }
     const Instruction& first = graph.instructions[group->instructions[0]];
     const int result = graph.outputs(first)[0].buffer;
     group->is_repeated = group->instructions.size() == 1 && first.kernel->prepares &&
-                         plan.work[group->instructions[0]].row_inputs == 0 && !is_read_in_parts[result] &&
+                         plan.work[group->instructions[0]].row_inputs == 0 && !must_be_shared[result] &&
                          !graph.buffers[result].is_held &&
                          graph.buffers[result].layout.bytes() <= most_repeated_bytes;
   }

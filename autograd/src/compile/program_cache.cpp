@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <gradtape/runtime.hpp>
 
+#include "compile/memory_rise.hpp"
+
 namespace gradtape::detail {
 namespace {
 
@@ -13,47 +15,26 @@ std::uint64_t hash_key(Key key) {
   return hash;
 }
 
-/// How far the memory in use rises when the kernels run one by one, each buffer being freed after its last
-/// use.
-std::size_t rise_unplanned(Key key) {
-  Graph graph;
-  graph.decode(key);
-  std::vector<bool> is_used_later(graph.buffers.size());
-  Index in_use = 0;  // going backwards, from 0 at the end
-  Index peak = 0;
-  for (auto instruction = graph.instructions.rbegin(); instruction != graph.instructions.rend();
-       ++instruction) {
-    for (const Use& use : graph.all_uses(*instruction)) {
-      if (!use.present() || graph.buffers[use.buffer].is_held || is_used_later[use.buffer]) continue;
-      is_used_later[use.buffer] = true;
-      in_use += static_cast<Index>(graph.buffers[use.buffer].layout.bytes());
-    }
-    peak = std::max(peak, in_use);
-    for (const Use& use : graph.outputs(*instruction))
-      in_use -= static_cast<Index>(graph.layout(use).bytes());
-  }
-  return static_cast<std::size_t>(peak - in_use);
-}
-
-/// The same for a program, which takes all its memory at the start.
-std::size_t rise_planned(const Plan& plan) {
-  std::size_t bytes = plan.arena_bytes + plan.scratch_bytes * static_cast<std::size_t>(num_threads());
-  for (std::size_t b = 0; b < plan.places.size(); ++b) {
-    const Buffer& buffer = plan.graph.buffers[b];
-    if (buffer.is_held && !buffer.is_argument() && plan.places[b].donor < 0) bytes += buffer.layout.bytes();
-  }
-  return bytes;
-}
-
 }  // namespace
 
-/// Whether `hash` came before. Each has two places, so that two keys that take turns cannot keep evicting
-/// each other.
-bool ProgramCache::was_seen(std::uint64_t hash) {
-  std::uint64_t* seen = &seen_[(hash >> 32) % (seen_.size() / 2) * 2];
-  if (seen[0] == hash || seen[1] == hash) return true;
-  seen[1] = std::exchange(seen[0], hash);
-  return false;
+/// Returns when `hash` last came, or 0. Each has two places, so that two keys that take turns cannot keep
+/// evicting each other.
+std::uint64_t ProgramCache::note_sighting(std::uint64_t hash) {
+  Sighting* seen = &seen_[(hash >> 32) % (seen_.size() / 2) * 2];
+  if (seen[0].hash != hash) std::swap(seen[0], seen[1]);
+  const Sighting before = std::exchange(seen[0], {hash, clock_});
+  return before.hash == hash ? before.time : 0;
+}
+
+/// For a key of so many `words`. False if that would drop a program which was used after `seen_at`.
+bool ProgramCache::make_room(std::size_t words, std::uint64_t seen_at) {
+  std::size_t kept = 0;
+  while (kept < std::min(entries_.size(), most_programs - 1) &&
+         (words += entries_[kept].key.size()) <= most_key_words)
+    ++kept;
+  if (kept < entries_.size() && entries_[kept].used_at > seen_at) return false;
+  entries_.resize(kept);
+  return true;
 }
 
 std::unique_ptr<Program> ProgramCache::program_for(Key key, Planning planning) const {
@@ -61,8 +42,7 @@ std::unique_ptr<Program> ProgramCache::program_for(Key key, Planning planning) c
   auto program = std::make_unique<Program>(key, passes_);
   if (planning == Planning::at_first_sight)
     return rise_planned(program->plan()) < rise_unplanned(key) + few_bytes ? std::move(program) : nullptr;
-  if (const std::size_t rise = rise_planned(program->plan());
-      rise > 16 * few_bytes && rise > 2 * rise_unplanned(key)) {
+  if (const std::size_t rise = rise_planned(program->plan()); is_wasteful(rise, key)) {
     Passes in_order = passes_;
     in_order.hoist = false;
     auto leaner = std::make_unique<Program>(key, in_order);
@@ -77,6 +57,7 @@ Program* ProgramCache::find_or_plan(Key key, Planning planning) {
   const auto has_key = [&](const Entry& entry) {
     return std::equal(key.begin(), key.end(), entry.key.begin(), entry.key.end());
   };
+  ++clock_;
   // A loop seldom takes turns among more than a few programs, and other keys differ in length.
   const auto recent = entries_.begin() + std::min<std::ptrdiff_t>(4, std::ssize(entries_));
   auto found = std::find_if(entries_.begin(), recent, has_key);
@@ -85,17 +66,13 @@ Program* ProgramCache::find_or_plan(Key key, Planning planning) {
     found = std::find_if(recent, entries_.end(),
                          [&](const Entry& entry) { return entry.hash == hash && has_key(entry); });
     if (found == entries_.end()) {
-      if (planning == Planning::on_repeat && !was_seen(hash)) return nullptr;
-      std::size_t words = key.size();
-      std::size_t kept = 0;
-      while (kept < std::min(entries_.size(), most_programs - 1) &&
-             (words += entries_[kept].key.size()) <= most_key_words)
-        ++kept;
-      entries_.resize(kept);
+      const std::uint64_t seen_at = planning == Planning::on_repeat ? note_sighting(hash) : clock_;
+      if (seen_at == 0 || !make_room(key.size(), seen_at)) return nullptr;
       entries_.push_back({hash, {key.begin(), key.end()}, program_for(key, planning)});
       found = entries_.end() - 1;
     }
   }
+  found->used_at = clock_;
   std::rotate(entries_.begin(), found, found + 1);
   return entries_.front().program.get();
 }

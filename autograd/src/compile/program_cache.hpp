@@ -12,7 +12,9 @@ enum class Planning : unsigned char {
   at_first_sight,  ///< for a few large ops, whose program is used unless it takes more memory than they would
 };
 
-/// One thread's programs, by key. The one that has gone unused the longest makes way for a new one.
+/// One thread's programs, by key. The one that has gone unused the longest makes way for a new one, unless it
+/// has been used since that one last came. Otherwise a loop over more than fit would plan each anew every
+/// time.
 class ProgramCache {
  public:
   static constexpr std::size_t most_programs = 64;
@@ -42,14 +44,21 @@ class ProgramCache {
     std::uint64_t hash;
     std::vector<Index> key;
     std::unique_ptr<Program> program;  ///< null if it is not to be used
+    std::uint64_t used_at = 0;
+  };
+  struct Sighting {
+    std::uint64_t hash = 0;
+    std::uint64_t time = 0;
   };
 
-  bool was_seen(std::uint64_t hash);
+  std::uint64_t note_sighting(std::uint64_t hash);
+  bool make_room(std::size_t words, std::uint64_t seen_at);
   [[nodiscard]] std::unique_ptr<Program> program_for(Key key, Planning planning) const;
   Program* find_or_plan(Key key, Planning planning);
 
   std::vector<Entry> entries_;  // the most recently used first
-  std::array<std::uint64_t, 256> seen_{};
+  std::array<Sighting, 256> seen_{};
+  std::uint64_t clock_ = 0;  // counts the keys that have come
   Passes passes_;
   Profiler* profiler_ = nullptr;
 };

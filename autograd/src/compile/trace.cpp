@@ -98,8 +98,9 @@ void Trace::append(const Kernel& kernel, std::span<const Input> in, std::span<co
     if (work != nullptr && work != this) work->run();
   }
   const std::lock_guard lock(lock_);
-  const int most = planning_ == Planning::on_repeat ? most_instructions : most_fused_instructions;
-  if (instructions_ >= most || instructions_done_ != 0) run_locked();
+  const bool is_full = planning_ == Planning::on_repeat ? instructions_.is_due()
+                                                        : instructions_.count() >= most_fused_instructions;
+  if (is_full || instructions_done_ != 0) run_locked();
   if (word_count_ + KeyWriter::most_words_per_instruction + buffers_.size() + 2 > words_.size() ||
       buffers_.size() + Launch::most_views > buffers_.capacity() ||
       offsets_.size() + Launch::most_views > offsets_.capacity() || spare_numbers_.size() < in.size()) {
@@ -122,12 +123,12 @@ void Trace::append(const Kernel& kernel, std::span<const Input> in, std::span<co
     buffers_.emplace_back(result.get());
   }
   word_count_ = static_cast<std::size_t>(key.position() - words_.data());
-  ++instructions_;
+  instructions_.note(kernel);
 }
 
 void Trace::fence() {
   const std::lock_guard lock(lock_);
-  if (instructions_ != 0) ++era_;
+  if (instructions_.count() != 0) ++era_;
 }
 
 Key Trace::finish_key() {
@@ -175,7 +176,7 @@ bool Trace::has_wanted_result() const {
 }
 
 void Trace::run_locked() {
-  if (instructions_ == 0) return;
+  if (instructions_.count() == 0) return;
   const Key key = finish_key();
   const bool has_run = instructions_done_ == 0 && (run_elsewhere(key, buffers_, offsets_) ||
                                                    cache_.try_to_run(key, planning_, buffers_, offsets_));
@@ -191,7 +192,8 @@ void Trace::run_locked() {
   buffers_.clear();
   offsets_.clear();
   word_count_ = 0;
-  instructions_ = instructions_done_ = era_ = 0;
+  instructions_ = {};
+  instructions_done_ = era_ = 0;
   if (++run_ == 0) {
     std::fill(arguments_.begin(), arguments_.end(), Argument{});
     run_ = 1;

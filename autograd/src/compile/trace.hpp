@@ -3,6 +3,7 @@
 #include <mutex>
 #include <vector>
 
+#include "compile/cut_finder.hpp"
 #include "compile/launch.hpp"
 #include "compile/program_cache.hpp"
 #include "core/spin_lock.hpp"
@@ -16,10 +17,7 @@ namespace gradtape::detail {
 /// fails for lack of memory, the work stays pending and the next run goes on with it.
 class Trace : public Pending {
  public:
-  /// A longer trace is cut, which bounds the time and memory of planning.
-  static constexpr int most_instructions = 8192;
-
-  /// The same for a `Fusion`, where a small op should not wait long behind a large one.
+  /// The trace of a `Fusion` is cut this soon, since a small op should not wait long behind a large one.
   static constexpr int most_fused_instructions = 64;
 
   explicit Trace(Planning planning = Planning::on_repeat) : planning_(planning) {}
@@ -74,7 +72,7 @@ class Trace : public Pending {
   std::vector<Index> offsets_;
   std::vector<Argument> arguments_;  // an open-addressed table, which tells when two operands share memory
   unsigned run_ = 1;
-  int instructions_ = 0;
+  CutFinder instructions_;
   int era_ = 0;
 
   ProgramCache cache_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compile/plan.hpp"
+#include "compile/memory_rise.hpp"
 #include "cuda/expressions.hpp"
 #include "cuda/memory.hpp"
 
@@ -14,6 +14,10 @@ DeviceProgram::DeviceProgram(Key key, std::span<const Index> numbers) {
   merge_repeated_work(plan.graph);
   drop_dead_work(plan.graph);
   schedule(plan, {});
+  if (is_wasteful(rise_scheduled(plan), key)) {
+    plan = {.graph = std::move(plan.graph)};
+    schedule(plan, {.hoist = false});
+  }
   graph_ = std::move(plan.graph);
   for (const Group& group : plan.groups) {
     for (const int i : group.instructions) add_instruction(i);
