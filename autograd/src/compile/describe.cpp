@@ -75,7 +75,7 @@ std::string describe_latest(const char* call, std::string (*describe)(const Plan
   return this_trace().with_cache([&](const ProgramCache& cache) {
     if (cache.latest() == nullptr)
       fail(
-          "{}: this thread has planned nothing yet; call a compiled function twice first, on more than a few "
+          "{}: this thread has planned nothing yet; call a compiled function twice first, on more than 1,024 "
           "numbers",
           call);
     return describe(cache.latest()->plan());

@@ -18,8 +18,10 @@ constexpr Index most_deferred_elements = Index{1} << 27;
                      [](Input input) { return input.node != nullptr && is_remote(*input.node); });
 }
 
-bool is_put_off(const Launcher& state, std::span<const Input> in, Index size) {
+bool is_put_off(const Launcher& state, const Kernel& kernel, std::span<const Input> in, Index size) {
   if (state.defers(size)) return size <= most_deferred_elements;
+  // Even small weights are best packed by a program, which does so once for all their products.
+  if (kernel.prepares && state.trace != nullptr && state.defers(16 * size)) return true;
   return (state.trace != nullptr || state.has_fused_work) &&
          std::any_of(in.begin(), in.end(),
                      [](Input input) { return input.node != nullptr && is_pending(*input.node); });
@@ -96,7 +98,7 @@ void launch(const Kernel& kernel, std::span<const Input> in, std::span<const Arr
   const Launcher& state = launcher;
   if (has_accelerator() && has_remote(in)) [[unlikely]] {
     accelerator.load()->launch(kernel, in, results, attributes);
-  } else if (is_put_off(state, in, results[0]->layout.size)) {
+  } else if (is_put_off(state, kernel, in, results[0]->layout.size)) {
     if (state.trace != nullptr)
       state.trace->append(kernel, in, results, attributes);
     else

@@ -28,7 +28,7 @@ class LaunchObserver;
 /// Putting off a result of this many elements would cost more than fusion could save, so it is computed at
 /// once, unless it has to wait for an operand. Tests lower this, to send their small tensors through the
 /// planner.
-inline constinit std::atomic<Index> most_elements_at_once{64};
+inline constinit std::atomic<Index> most_elements_at_once{1024};
 /// The same in a `Fusion`, which plans each program at first sight. A larger result outgrows a core's cache.
 inline constinit std::atomic<Index> most_unfused_elements{Index{1} << 17};
 
