@@ -11,8 +11,8 @@ std::size_t rise_in_order(const Graph& graph, std::span<const int> order) {
   std::vector<bool> is_used_later(graph.buffers.size());
   Index in_use = 0;  // going backwards, from 0 at the end
   Index peak = 0;
-  for (auto i = order.rbegin(); i != order.rend(); ++i) {
-    const Instruction& instruction = graph.instructions[*i];
+  for (std::size_t i = order.size(); i-- > 0;) {
+    const Instruction& instruction = graph.instructions[order[i]];
     for (const Use& use : graph.all_uses(instruction)) {
       if (!use.present() || graph.buffers[use.buffer].is_held || is_used_later[use.buffer]) continue;
       is_used_later[use.buffer] = true;
