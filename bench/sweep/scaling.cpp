@@ -92,7 +92,7 @@ int main() try {
              "ratio", "MB", "then", "ratio");
   fmt::print("|{0:-<22}|{0:-<10}|{0:-<10}|{0:-<8}|{0:-<8}|{0:-<8}|{0:-<8}|\n", "");
   for (const char* name : {"mlp", "cnn", "lstm", "gpt"}) scale_batch(name);
-  scale_batch("cnn", 10);  // whose first batch fits in the cache
+  scale_batch("cnn", 8);  // from a batch that has outgrown the cache
   scale_tape();
   std::string folder = std::filesystem::temp_directory_path() / "gradtape_scaling_XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw Error(fmt::format("cannot create {}", folder));
