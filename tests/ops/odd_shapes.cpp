@@ -148,6 +148,25 @@ TEST_CASE("operands that lie crosswise, and joins of long rows, go through a cha
   }
 }
 
+TEST_CASE("broadcast and sliced operands line up, whether their rows are shorter or longer than a tile") {
+  for (const std::int64_t width : {191, 193, 501, 1027, 2500}) {
+    CAPTURE(width);
+    const Tensor column = expand_dims(arange(67), 1);
+    const Tensor wider = astype(reshape(arange(67 * (width + 3)), {67, width + 3}), DType::float32);
+    const auto chain = [&] {
+      const Tensor part = slice(wider, 1, 2, width + 2);
+      return multiply_add(astype(column, DType::float32), astype(arange(width), DType::float32), part) - part;
+    };
+    std::vector<float> expected;
+    for (std::int64_t i = 0; i < 67 * width; ++i) {
+      const std::int64_t row = i / width;
+      expected.push_back(static_cast<float>(row * (i % width)));
+    }
+    CHECK(gives_on_any_threads(chain, from_vector(expected, {67, width})));
+    CHECK(gives_on_any_threads(compile(chain), from_vector(expected, {67, width})));
+  }
+}
+
 TEST_CASE("a product's gradient is that of the other elements, along long rows and across many columns") {
   const int axis = GENERATE(0, 1);
   // Powers of two multiply exactly. The first row and column have one zero.

@@ -134,6 +134,10 @@ void Program::bind_pointwise(std::span<const int> instructions, const Group& gro
   stage.tile = uses_a_tile ? static_cast<Index>(cpu::tile_bytes / widest) : size;
   // The processor looks far enough ahead to load the next tile while it streams this one, if both are short.
   if (uses_a_tile && stage.steps <= 6 && is_stream(graph.instructions[instructions.back()])) stage.tile /= 2;
+  // Stores that bypass the cache want whole lines.
+  if (std::none_of(instructions.begin(), instructions.end(),
+                   [&](int i) { return is_stream(graph.instructions[i]); }))
+    stage.run = cpu::long_run_of(std::span(steps_).subspan(stage.first_step));
   most_pointers_ = std::max(most_pointers_, static_cast<std::size_t>(stage.addresses));
   stages_.push_back(stage);
 }

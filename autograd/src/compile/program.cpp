@@ -122,7 +122,7 @@ void Program::run_rows(const BoundGroup& bound, const Itinerary& itinerary, cons
     for (int i = 0; i < stage.addresses; ++i) worker.pointers[i] = resolve(addresses[i]);
     timed<Timed>(worker.seconds, step_instructions_[stage.first_step], [&] {
       cpu::run_tiles(std::span(steps_).subspan(stage.first_step, stage.steps), worker.pointers, own,
-                     stage.tile);
+                     stage.tile, stage.run);
     });
   }
 }

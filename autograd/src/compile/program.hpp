@@ -40,6 +40,7 @@ class Program {
     int first_step = 0;
     int steps = 0;
     Index tile = 0;
+    Index run = 0;  ///< as for `run_tiles`
     std::span<const Fetch> fetches;
   };
 

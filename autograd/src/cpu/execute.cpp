@@ -39,14 +39,20 @@ Index period_of(const Walk& walk, Index size) {
   // An operand with a short period, such as a bias, is the same in every tile of a multiple of that length.
   unsigned periodic = 0;
   auto unit = static_cast<Index>(64 / widest);
+  bool has_even_tiles = true;
+  for (int i = 0; i < inputs; ++i) {
+    if (access_of(*launch.in[i].layout, *result.layout) != Access::gathered) continue;
+    walks[i] = Walk(*launch.in[i].layout, *result.layout);
+    has_even_tiles = has_even_tiles && !has_long_runs(walks[i]);
+  }
   for (int i = 0; i < inputs; ++i) {
     const Layout& layout = *launch.in[i].layout;
     const Access access = access_of(layout, *result.layout);
     last.in[i] = {i, access == Access::dense ? static_cast<int>(size_of(layout.dtype)) : 0};
     if (access == Access::scalar) last.scalars |= 1U << i;
     if (access != Access::gathered) continue;
-    walks[i] = Walk(layout, *result.layout);
-    const Index period = result.size() > 2 * longest ? period_of(walks[i], result.size()) : longest + 1;
+    const Index period =
+        has_even_tiles && result.size() > 2 * longest ? period_of(walks[i], result.size()) : longest + 1;
     if (period <= longest && std::lcm(unit, period) <= longest) {
       unit = std::lcm(unit, period);
       periodic |= 1U << i;
@@ -75,7 +81,7 @@ Index period_of(const Walk& walk, Index size) {
                          pointers[most + i]);
     }
     pointers.back() = result.data;
-    run_tiles({steps.data(), count}, pointers.data(), own, tile);
+    run_tiles({steps.data(), count}, pointers.data(), own, tile, long_run_of({steps.data(), count}));
   });
 }
 

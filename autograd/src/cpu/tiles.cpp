@@ -41,10 +41,21 @@ void run_loop(const TileStep& step, unsigned scalars, std::byte** pointers, Rang
 
 }  // namespace
 
-void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elements, Index tile) {
+Index long_run_of(std::span<const TileStep> steps) {
+  Index run = 0;
+  for (const TileStep& step : steps) {
+    if (step.loop == nullptr && has_long_runs(*step.walk) && (run == 0 || step.walk->sizes[0] < run))
+      run = step.walk->sizes[0];
+  }
+  return run;
+}
+
+void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elements, Index tile, Index run) {
   unsigned scalars = 0;
-  for (Index begin = elements.begin; begin < elements.end; begin += tile) {
-    const Range own{begin, std::min(begin + tile, elements.end)};
+  Index end_of_run = run == 0 ? elements.end : round_up(elements.begin + 1, run);
+  for (Range own{0, elements.begin}; own.end < elements.end;) {
+    if (own.end == end_of_run) end_of_run += run;
+    own = {own.end, std::min({own.end + tile, end_of_run, elements.end})};
     for (const TileStep& step : steps) {
       if (step.loop == nullptr)
         scalars |= find_tile(step, pointers, own);

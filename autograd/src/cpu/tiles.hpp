@@ -37,8 +37,16 @@ inline Access access_of(const Layout& operand, const Layout& result) {
   return operand.matches(result) ? Access::dense : Access::gathered;
 }
 
-/// Runs `steps` over `elements`, `tile` of them at a time.
-void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elements, Index tile);
+inline bool has_long_runs(const Walk& walk) {
+  return (walk.strides[0] == 0 || walk.strides[0] == 1) && walk.sizes[0] >= 192;
+}
+
+/// The shortest of the long runs that `steps` read, or 0. Tiles that end with those need no gathering.
+Index long_run_of(std::span<const TileStep> steps);
+
+/// Runs `steps` over `elements`, `tile` of them at a time. Tiles also end at each multiple of `run`, unless
+/// that is 0.
+void run_tiles(std::span<const TileStep> steps, std::byte** pointers, Range elements, Index tile, Index run);
 
 /// Puts this thread's stores that bypassed the cache ahead of any later store, such as one that says it is
 /// done.

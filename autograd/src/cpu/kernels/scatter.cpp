@@ -27,9 +27,15 @@ class Scatter {
   [[nodiscard]] Work work() const {
     const double flops = 8.0 * static_cast<double>(launch_.in[0].size());
     if (launch_.out[0].size() == 0) return {.rows = 0};
+    if (division_ == by_outer && outers_at_once() < 8) return {.rows = table_.outer, .flops = flops};
     if (division_ == by_outer) {
+      // Short rows, such as the states of a batch, are worth keeping in a chain.
       const auto bit = [&](unsigned i) { return launch_.in[i].layout->contiguous ? 1U << i : 0; };
-      return {.rows = table_.outer, .row_inputs = bit(0) | bit(1), .row_outputs = true, .flops = flops};
+      return {.rows = table_.outer,
+              .stint = 8,
+              .row_inputs = bit(0) | bit(1),
+              .row_outputs = true,
+              .flops = flops};
     }
     if (division_ == by_rows)
       return {.rows = table_.length, .grain = divide_up(table_.length, 8), .flops = flops};
@@ -44,7 +50,7 @@ class Scatter {
   /// A piece at a time, so that its zeros are still in the cache when the picks come.
   template <class T>
   void run(Range range) const {
-    const Index step = division_ == by_outer     ? divide_up(4096, table_.length * table_.inner)
+    const Index step = division_ == by_outer     ? outers_at_once()
                        : division_ == by_columns ? strip_width()
                                                  : table_.length;
     for (Index first = range.begin; first < range.end; first += step) {
@@ -60,6 +66,7 @@ class Scatter {
   static constexpr Index most_staged_rows = 1024;
 
   [[nodiscard]] Index all_rows() const { return table_.outer * table_.length; }
+  [[nodiscard]] Index outers_at_once() const { return divide_up(4096, table_.length * table_.inner); }
   [[nodiscard]] Index strip_width() const {
     return std::min<Index>(most_staged_rows / all_rows() * 64, 4096);
   }
