@@ -17,13 +17,13 @@ std::uint64_t hash_key(Key key) {
 
 }  // namespace
 
-/// Returns when `hash` last came, or 0. Each has two places, so that two keys that take turns cannot keep
-/// evicting each other.
+/// Returns when `hash` last came, or 0. A new one takes the place of the oldest.
 std::uint64_t ProgramCache::note_sighting(std::uint64_t hash) {
-  Sighting* seen = &seen_[(hash >> 32) % (seen_.size() / 2) * 2];
-  if (seen[0].hash != hash) std::swap(seen[0], seen[1]);
-  const Sighting before = std::exchange(seen[0], {hash, clock_});
-  return before.hash == hash ? before.time : 0;
+  for (Sighting& seen : seen_) {
+    if (seen.hash == hash) return std::exchange(seen.time, clock_);
+  }
+  seen_[sightings_++ % seen_.size()] = {hash, clock_};
+  return 0;
 }
 
 /// For a key of so many `words`. False if that would drop a program which was used after `seen_at`.

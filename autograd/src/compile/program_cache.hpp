@@ -58,6 +58,7 @@ class ProgramCache {
 
   std::vector<Entry> entries_;  // the most recently used first
   std::array<Sighting, 256> seen_{};
+  std::size_t sightings_ = 0;
   std::uint64_t clock_ = 0;  // counts the keys that have come
   Passes passes_;
   Profiler* profiler_ = nullptr;
