@@ -43,7 +43,8 @@ bool can_be_streamed(const Plan& plan, const Group& group, int buffer) {
   const Work& work = plan.work[result.producer];
   std::array<View, Launch::most_views> views{};
   const Launch launch = plan.graph.launch_of(producer, views, [](const Use&) { return nullptr; });
-  // With nothing to read beside them, as in a fill, ordinary stores are as quick.
+  // With nothing to read beside them, as in a fill, ordinary stores are as quick. So they are for a
+  // kernel that writes several rows side by side, as a transposing copy does.
   return work.row_outputs && work.stint == 1 && cpu::is_memory_bound(work, launch) &&
          reads_much(plan.graph, group, result.layout.bytes() / 2) &&
          !reads(plan.graph, group, [&](int b) { return b == buffer; }) &&
