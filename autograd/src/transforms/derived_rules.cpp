@@ -1,8 +1,7 @@
 // The rules that an op need not write: those of a fused op, from its definition, and a forward rule,
 // from the reverse one.
 
-#include <gradtape/pointwise.hpp>
-
+#include "ops/terms.hpp"
 #include "transforms/linearization.hpp"
 #include "transforms/sweep.hpp"
 
@@ -31,7 +30,7 @@ class Collector final : public GradientSink {
     gradient = fit_gradient(recorded.op.name, std::move(gradient), recorded.input_shape(input),
                             recorded.input_dtype(input));
     Tensor& total = gradients[static_cast<std::size_t>(input)];
-    total = total.defined() ? total + gradient : gradient;
+    total = added_to(std::move(total), std::move(gradient));
   }
 
   Tensors gradients;
